@@ -1,0 +1,41 @@
+use crate::{FORMAT_VERSION, limits::Limit};
+
+/// Why a bundle could not be read, written or merged.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("not a kernel bundle: it does not start with the magic bytes")]
+    NotABundle,
+    #[error("format version {0} is not the version {FORMAT_VERSION} that this release reads")]
+    Version(u32),
+    #[error("cut short: {len} bytes are needed at offset {offset}, but the file has {size}")]
+    Truncated { offset: u64, len: u64, size: u64 },
+    #[error("the checksum of {part} at offset {offset} does not match")]
+    Checksum { part: &'static str, offset: u64 },
+    #[error("{part} is malformed: {detail}")]
+    Malformed { part: &'static str, detail: String },
+    #[error("{found} {} exceed the limit of {}", limit.what, limit.max)]
+    TooLarge { limit: Limit, found: u64 },
+    #[error("the bundles differ in {field}: {ours} and {theirs}")]
+    Differs { field: &'static str, ours: String, theirs: String },
+}
+
+impl Error {
+    pub(crate) fn malformed(part: &'static str, detail: impl ToString) -> Self {
+        Self::Malformed { part, detail: detail.to_string() }
+    }
+
+    /// Fails with [`Error::Differs`] unless the two values are equal.
+    pub(crate) fn unless_same<T>(field: &'static str, ours: T, theirs: T) -> Result<(), Self>
+    where
+        T: PartialEq + ToString,
+    {
+        if ours == theirs {
+            return Ok(());
+        }
+        Err(Self::Differs { field, ours: ours.to_string(), theirs: theirs.to_string() })
+    }
+}

@@ -1,0 +1,53 @@
+//! The bundle format of `freeze-kernels`, and the words that both phases share.
+//!
+//! A bundle holds the compiled kernels of one executable for one target. This crate reads and
+//! writes the bytes and decides whether a bundle fits a device. It knows nothing of CubeCL.
+//!
+//! ```
+//! use frozen_kernels_bundle::*;
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let device = cuda::Device {
+//!     arch: "sm_86".parse()?,
+//!     card: cuda::Card { name: "NVIDIA A10G".into(), sm_count: 80 },
+//!     compiler: cuda::Compiler::Llvm,
+//!     driver: "12.0".parse()?,
+//! };
+//! let mut writer = Writer::new(Manifest {
+//!     target: "a10g".into(),
+//!     build: BuildId::new(&[1, 2, 3]),
+//!     cubecl: "0.11.4".into(),
+//!     platform: Device::Cuda(device).platform(),
+//! });
+//! let ptx = Code::new(Blob::compress(b"// PTX", Effort::Fast)?);
+//! writer.add_kernel(Key::from(7), CardSet::only(0), Kernel::new("vadd", vec![], ptx));
+//!
+//! let bundle = Bundle::from_bytes(writer.to_bytes()?)?;
+//! let entry = bundle.find(Kind::KERNEL, Key::from(7)).next().unwrap();
+//! assert_eq!(bundle.read(&bundle.kernel(&entry)?.portable.blob)?, b"// PTX");
+//! # Ok(()) }
+//! ```
+#![warn(missing_docs)]
+#![forbid(unsafe_code)]
+
+mod blob;
+mod content;
+pub mod cuda;
+mod error;
+mod id;
+mod layout;
+pub mod limits;
+mod manifest;
+mod read;
+mod text;
+pub mod vulkan;
+mod write;
+
+pub use blob::{Blob, BlobRef, Digest, Effort};
+pub use content::{Code, DriverFile, Kernel, Kind, Parameter, Resources, Tuning, Verdict};
+pub use error::Error;
+pub use id::{BuildId, CardSet, Key};
+pub use layout::{Entry, FORMAT_VERSION};
+pub use manifest::{Device, Manifest, Mismatch, Platform};
+pub use read::{Bundle, EXTENSION, bundle_files};
+pub use text::{Printable, slug};
+pub use write::Writer;

@@ -1,0 +1,70 @@
+use super::Backend;
+use frozen_kernels_bundle::vulkan::Family;
+use frozen_kernels_bundle::{Blob, Device, DriverFile, Effort, Error, Platform, Writer};
+use frozen_kernels_host::cache::Cache;
+use frozen_kernels_host::driver_files::{self, Variables};
+use frozen_kernels_host::probe;
+use frozen_kernels_host::report::Report;
+
+/// Vulkan devices through `cubecl-wgpu`.
+#[derive(Debug)]
+pub struct Vulkan;
+
+impl Backend for Vulkan {
+    fn name(&self) -> &'static str {
+        "vulkan"
+    }
+
+    fn owns(&self, platform: &Platform) -> bool {
+        matches!(platform, Platform::Vulkan(_))
+    }
+
+    fn attached(&self) -> Vec<Device> {
+        probe::vulkan::devices().into_iter().map(Device::Vulkan).collect()
+    }
+
+    fn without_device(&self) -> &'static str {
+        "no Vulkan device is attached. This target needs the device, because only its driver can \
+         make its machine code. Freeze on the device, with the driver that you will ship"
+    }
+
+    fn without_kernels(&self) -> &'static str {
+        "Only SPIR-V can be frozen, not WGSL: build it with the `vulkan` feature of cubecl or \
+         burn, and make it choose its Vulkan device"
+    }
+
+    fn uses_toolkit(&self) -> bool {
+        false
+    }
+
+    fn hidden_variables(&self) -> Vec<&'static str> {
+        let folders = [Family::Mesa, Family::Nvidia].into_iter().filter_map(Variables::of);
+        let others = [
+            "MESA_SHADER_CACHE_DISABLE",
+            "MESA_DISK_CACHE_SINGLE_FILE",
+            "MESA_DISK_CACHE_DATABASE",
+        ];
+        folders.flat_map(|variables| variables.folders).copied().chain(others).collect()
+    }
+
+    fn pack_driver_part(&self, writer: &mut Writer, spool: &Cache) -> Result<u64, Error> {
+        let folder = spool.driver_dir(&writer.manifest().build);
+        let files = driver_files::list(&folder);
+        for path in files.keys() {
+            let contents = Blob::compress(&std::fs::read(folder.join(path))?, Effort::Best)?;
+            writer.add_driver_file(DriverFile { path: path.to_string_lossy().into(), contents });
+        }
+        Ok(files.len() as u64)
+    }
+
+    fn driver_fault(&self, report: &Report) -> Option<String> {
+        let driver = &report.driver;
+        driver.lost.clone().or(match (driver.linked, driver.compiled) {
+            (0, _) => Some("no bundle held the driver's part, so the driver had to compile".into()),
+            (_, 0) => None,
+            (_, files) => {
+                Some(format!("the driver had to compile, and wrote {files} files of its cache"))
+            }
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! Checking: running the program as production would, and failing if anything had to compile.
+
+use crate::run::{Run, Setup};
+use crate::stand_in::{Journal, Machine};
+use crate::{Error, Runner, Target, Workload, toolkit};
+use frozen_kernels_bundle::cuda::DriverVersion;
+use frozen_kernels_host::report::Report;
+use frozen_kernels_host::session::Request;
+use frozen_kernels_host::vars;
+use serde::Serialize;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// The seeds for a program that tunes. A freeze uses 0.
+const DEFAULT_SEEDS: [u64; 4] = [1, 2, 3, 4];
+
+/// How to check.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// Bundle files or folders. By default those that the program finds itself.
+    pub bundles: Vec<PathBuf>,
+    /// The driver to answer as. By default the target's oldest.
+    pub driver: Option<DriverVersion>,
+    /// Seeds of the stand-in's timings. By default one, or several if the program tunes.
+    pub seeds: Vec<u64>,
+}
+
+/// The verdict on all runs.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Checked {
+    /// Whether every run passed.
+    pub ok: bool,
+    /// The report of the first run that failed, or else of the first run.
+    #[serde(flatten)]
+    pub report: Report,
+    /// Every run.
+    pub runs: Vec<CheckedRun>,
+}
+
+/// The verdict on one workload, as one card, under one seed.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct CheckedRun {
+    /// The workload and the card.
+    pub run: String,
+    /// The seed of the stand-in's timings.
+    pub seed: Option<u64>,
+    /// Why it failed. Empty if it passed.
+    pub faults: Vec<String>,
+    /// What the stand-in was handed.
+    pub stand_in: Option<Journal>,
+    /// The runtime's report.
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+/// Runs each workload as each card of each target, without the disk cache. `finished` is called
+/// after every run.
+pub fn check(
+    runner: &Runner,
+    targets: &[Target],
+    workloads: &[Workload],
+    options: &CheckOptions,
+    finished: &dyn Fn(&CheckedRun),
+) -> Result<Checked, Error> {
+    let variables = variables(targets, options)?;
+    let seeds = if options.seeds.is_empty() { &DEFAULT_SEEDS } else { &*options.seeds };
+    let mut runs = Vec::<CheckedRun>::new();
+    for target in targets {
+        let cards = match target {
+            Target::Simulated(simulated) => simulated.cards.iter().map(Some).collect(),
+            Target::Attached(backend) if backend.attached().is_empty() => {
+                return Err(Error::NoDevice(backend.without_device()));
+            }
+            Target::Attached(_) => vec![None],
+        };
+        for (card, workload) in
+            cards.into_iter().flat_map(|card| workloads.iter().map(move |w| (card, w)))
+        {
+            let driver = card.map(|card| card.driver(options.driver)).transpose()?;
+            for &seed in seeds {
+                let machine = card.zip(driver).map(|(card, driver)| Machine {
+                    cards: vec![card.clone()],
+                    driver,
+                    seed,
+                });
+                let (backend, variables, is_first) = (
+                    target.backend(),
+                    variables.clone(),
+                    runs.len() < workloads.len() && seed == seeds[0],
+                );
+                let setup = Setup {
+                    workload,
+                    backend,
+                    machine,
+                    request: Request::Observe,
+                    variables,
+                    is_first,
+                };
+                let run = judge(&setup, &runner.supervised(&setup)?);
+                finished(&run);
+                let tunes = run.report.tuning.measured > 0 && run.faults.is_empty();
+                runs.push(run);
+                if card.is_none() || (options.seeds.is_empty() && !tunes) {
+                    break;
+                }
+            }
+        }
+    }
+    let failed = runs.iter().find(|run| !run.faults.is_empty());
+    let report = failed.or(runs.first()).map(|run| run.report.clone()).unwrap_or_default();
+    Ok(Checked { ok: failed.is_none() && !runs.is_empty(), report, runs })
+}
+
+fn variables(
+    targets: &[Target],
+    options: &CheckOptions,
+) -> Result<Vec<(&'static str, OsString)>, Error> {
+    // Strict mode would stop at the first miss, and the user wants to see them all.
+    let mut variables =
+        vec![(vars::CACHE, "off".into()), (vars::STRICT, "0".into()), (vars::EXPLAIN, "1".into())];
+    if !options.bundles.is_empty() {
+        let absolute = options
+            .bundles
+            .iter()
+            .map(|path| std::path::absolute(path).map_err(Error::io("find", path)));
+        let joined = std::env::join_paths(absolute.collect::<Result<Vec<_>, _>>()?);
+        let unusable = |_| {
+            Error::Usage(format!(
+                "a bundle's path cannot hold ':', which separates those in {}",
+                vars::PATH
+            ))
+        };
+        variables.push((vars::PATH, joined.map_err(unusable)?));
+    }
+    // A miss must be able to compile, in order to be named.
+    if targets.iter().any(|target| target.backend().uses_toolkit()) {
+        variables.extend(toolkit::libdevice_root(None).map(|root| ("CUDA_PATH", root.into())));
+    }
+    Ok(variables)
+}
+
+fn judge(setup: &Setup, run: &Run) -> CheckedRun {
+    let report = run.report();
+    let mut faults = Vec::from_iter(run.diagnose().err().map(|error| error.to_string()));
+    let is_ours =
+        run.outcomes().flat_map(|o| &o.devices).any(|d| setup.backend.owns(&d.platform()));
+    if faults.is_empty() && (!is_ours || report.bundle + report.jit == 0) {
+        faults.push(format!(
+            "it launched no kernel that can be frozen for this target. {}",
+            setup.backend.without_kernels()
+        ));
+    }
+    if faults.is_empty() && run.is_cut_short() {
+        faults.push(
+            "one of its processes ended without its exit handlers, and gave no report".into(),
+        );
+    }
+    if report.jit > 0 {
+        faults.push(format!(
+            "{} of {} kernels were compiled",
+            report.jit,
+            report.jit + report.bundle
+        ));
+    }
+    match &run.journal {
+        Some(journal) => {
+            let beyond_misses = journal.ptx > 0 && (report.jit == 0 || report.driver.ptx > 0);
+            faults.extend(beyond_misses.then(|| {
+                format!(
+                    "the driver was handed PTX for {} kernels, and would have to compile it",
+                    journal.ptx
+                )
+            }));
+            faults.extend(
+                journal.refused.iter().map(|why| format!("the driver refused a module: {why}")),
+            );
+        }
+        None => faults.extend(setup.backend.driver_fault(&report).filter(|_| is_ours)),
+    }
+    let seed = setup.machine.as_ref().map(|machine| machine.seed);
+    CheckedRun { run: run.label.clone(), seed, faults, stand_in: run.journal.clone(), report }
+}

@@ -1,0 +1,188 @@
+//! `freeze-kernels doctor`.
+
+use super::Output;
+use super::output::size;
+use crate::error::INSTALL_TOOLKIT;
+use crate::{backend, executable, toolkit};
+use frozen_kernels_bundle::{BuildId, Bundle, Device, Kind, Platform};
+use frozen_kernels_host::{find, vars};
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An executable or library whose bundles to judge. It is not run
+    program: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    /// False if a program was named and none of its bundles would be used.
+    ok: bool,
+    ptxas: Option<String>,
+    ptxas_version: Option<String>,
+    libdevice_root: Option<String>,
+    devices: Vec<Device>,
+    cache: Option<super::cache::Stats>,
+    assembly_cache: Option<String>,
+    program: Option<Program>,
+}
+
+#[derive(Serialize)]
+struct Program {
+    build: BuildId,
+    searched: Vec<String>,
+    bundles: Vec<Judged>,
+}
+
+#[derive(Serialize)]
+struct Judged {
+    path: String,
+    usable: bool,
+    detail: String,
+}
+
+fn shown(path: &Path) -> String {
+    path.display().to_string()
+}
+
+pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
+    let ptxas = toolkit::ptxas(None).ok();
+    let devices: Vec<_> = backend::ALL.iter().flat_map(|backend| backend.attached()).collect();
+    let program = args.program.map(|program| judge_program(&program, &devices)).transpose()?;
+    let findings = Findings {
+        ok: program
+            .as_ref()
+            .is_none_or(|program| program.bundles.iter().any(|bundle| bundle.usable)),
+        ptxas: ptxas.as_ref().map(|ptxas| shown(ptxas.path())),
+        ptxas_version: ptxas.as_ref().map(|ptxas| ptxas.version().to_string()),
+        libdevice_root: toolkit::libdevice_root(ptxas.as_ref()).as_deref().map(shown),
+        devices,
+        cache: super::cache::configured(None).ok().map(|cache| super::cache::Stats::of(&cache)),
+        assembly_cache: super::freeze::assembly_cache(None).as_deref().map(shown),
+        program,
+    };
+    output.result(&findings, || findings.lines())?;
+    Ok(super::exit_code(findings.ok))
+}
+
+fn judge_program(program: &Path, devices: &[Device]) -> Result<Program, crate::Error> {
+    let build = crate::build_id_of(program)?;
+    let names = [executable::locate(program)?, std::path::absolute(program).unwrap_or_default()];
+    let (found, searched) = match vars::bundle_paths() {
+        Some(paths) => (find::in_places(&paths), paths),
+        None => (find::beside(&names, &build), vec![find::default_folder(&names[0])]),
+    };
+    let judged = found.into_iter().map(|found| {
+        let whole = found.bundle.and_then(|bundle| bundle.verify().map(|()| bundle));
+        let verdict = whole
+            .map_err(|damage| damage.to_string())
+            .and_then(|bundle| judge(&bundle, &build, devices));
+        Judged {
+            path: shown(&found.path),
+            usable: verdict.is_ok(),
+            detail: verdict.unwrap_or_else(|why| why),
+        }
+    });
+    Ok(Program {
+        bundles: judged.collect(),
+        searched: searched.iter().map(|path| shown(path)).collect(),
+        build,
+    })
+}
+
+/// How the bundle would serve one of `devices`, or why it would serve none.
+fn judge(bundle: &Bundle, build: &BuildId, devices: &[Device]) -> Result<String, String> {
+    let platform = &bundle.manifest().platform;
+    bundle
+        .manifest()
+        .check_build(build)
+        .map_err(|other| format!("{other}. Freeze this executable"))?;
+    let on = |device: &Device| {
+        let mut device = device.clone();
+        // The same build has the same compiler.
+        if let (Device::Cuda(device), Platform::Cuda(platform)) = (&mut device, platform) {
+            device.compiler = platform.compiler;
+        }
+        let fit = platform
+            .fit(&device)
+            .map_err(|other| format!("{other}. Freeze with --target {}", device.target()))?;
+        let kernels = bundle.entries(Kind::KERNEL).filter(|entry| entry.cards.meets(fit));
+        let kernels: Vec<_> = kernels.filter_map(|entry| bundle.kernel(&entry).ok()).collect();
+        let machine = kernels
+            .iter()
+            .filter(|k| k.machine.as_ref().is_some_and(|code| device.loads(code)))
+            .count();
+        let portable = kernels.iter().filter(|kernel| device.loads(&kernel.portable)).count();
+        match (platform, &device) {
+            (Platform::Vulkan(frozen), Device::Vulkan(running)) => {
+                Ok(match frozen.driver.difference(&running.driver) {
+                    None => format!("{portable} kernels and the driver's part, for {device}"),
+                    Some(difference) => format!(
+                        "{portable} kernels as SPIR-V, without the driver's part ({difference})"
+                    ),
+                })
+            }
+            _ if kernels.is_empty() => Err(format!(
+                "it holds nothing for {device}. Freeze with --target {}",
+                device.target()
+            )),
+            _ if machine + portable == 0 => {
+                Err(format!("the driver of {device} is too old for it. Update the driver"))
+            }
+            _ => Ok(format!(
+                "{} kernels, {machine} as machine code, for {device}",
+                portable.max(machine)
+            )),
+        }
+    };
+    let verdicts = devices
+        .iter()
+        .filter(|d| backend::of(platform).is_some_and(|b| b.owns(&d.platform())))
+        .map(on);
+    verdicts
+        .min_by_key(Result::is_err)
+        .unwrap_or_else(|| Err(format!("it is for {platform}, and no such device is attached")))
+}
+
+impl Findings {
+    fn lines(&self) -> Vec<String> {
+        let missing =
+            || format!("not found; needed to freeze for CUDA. Install it with `{INSTALL_TOOLKIT}`");
+        let ptxas = self.ptxas_version.as_ref().zip(self.ptxas.as_ref());
+        let cache = self
+            .cache
+            .as_ref()
+            .map(|c| format!("{} ({} entries, {})", c.dir, c.entries, size(c.bytes)));
+        let mut facts = vec![
+            ("ptxas", ptxas.map_or_else(missing, |(version, path)| format!("{version} at {path}"))),
+            (
+                "libdevice",
+                self.libdevice_root.as_ref().map_or_else(missing, |root| format!("under {root}")),
+            ),
+            ("disk cache", cache.unwrap_or("off".into())),
+            ("assembly cache", self.assembly_cache.clone().unwrap_or("off".into())),
+        ];
+        facts.extend(self.devices.iter().map(|device| ("device", device.to_string())));
+        facts.extend(
+            self.devices
+                .is_empty()
+                .then(|| ("device", "none; named targets freeze without one".into())),
+        );
+        if let Some(Program { build, searched, bundles }) = &self.program {
+            facts.push(("build", build.to_string()));
+            let verdict = |b: &Judged| {
+                (
+                    if b.usable { "would use" } else { "would not use" },
+                    format!("{}: {}", b.path, b.detail),
+                )
+            };
+            facts.extend(bundles.iter().map(verdict));
+            facts.extend(bundles.is_empty().then(|| {
+                ("no bundle", format!("none is in {}. Run freeze-kernels", searched.join(", ")))
+            }));
+        }
+        facts.iter().map(|(name, value)| format!("{name:15} {value}")).collect()
+    }
+}

@@ -1,0 +1,155 @@
+//! The command line: parsing and dispatch. Each command has a file and an `Args` of its own.
+
+mod cache;
+mod check;
+mod diff;
+mod doctor;
+mod freeze;
+mod init;
+mod inspect;
+mod merge;
+mod output;
+mod plan;
+mod run;
+mod targets;
+mod verify;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use output::Output;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+const EXAMPLES: &str = "Examples:
+  freeze-kernels --target sm_86                    Build this Cargo project and freeze it
+  freeze-kernels --target a10g,h100 -- ./app -x    Freeze a program that is already built
+  freeze-kernels --target vulkan -- ./app          Freeze on the attached Vulkan device
+  freeze-kernels check --target sm_86              Fail if a start would compile anything
+  freeze-kernels init --target sm_86               Write freeze-kernels.toml
+
+Exit codes: 0 done, 1 failed, 2 wrong usage.";
+
+/// Compiles a CubeCL or Burn program's GPU kernels at release time, without a GPU.
+#[derive(Parser)]
+#[command(name = "freeze-kernels", bin_name = "freeze-kernels", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    freeze: freeze::Args,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the program as production would, and fail if anything is compiled
+    #[command(
+        after_help = "Example:\n  freeze-kernels check --target sm_86 --driver 13.0 -- ./app"
+    )]
+    Check(check::Args),
+    /// Run the program on the stand-in driver, with its bundles and disk cache
+    #[command(after_help = "Example:\n  freeze-kernels run --target a10g --json -- ./app")]
+    Run(run::Args),
+    /// Show a bundle's manifest and kernels, or write out one kernel's code
+    #[command(
+        after_help = "Examples:\n  freeze-kernels inspect app.kernels --sort spills\n  freeze-kernels inspect app.kernels/sm_86.fkb --ptx vadd"
+    )]
+    Inspect(inspect::Args),
+    /// Check every byte of bundles
+    #[command(after_help = "Example:\n  freeze-kernels verify app.kernels --for ./app")]
+    Verify(verify::Args),
+    /// Compare the kernels of two bundles
+    #[command(after_help = "Example:\n  freeze-kernels diff old/sm_86.fkb new/sm_86.fkb")]
+    Diff(diff::Args),
+    /// Unite bundles of one build and architecture
+    #[command(
+        after_help = "Example:\n  freeze-kernels merge --out sm_86.fkb hd/sm_86.fkb uhd/sm_86.fkb"
+    )]
+    Merge(merge::Args),
+    /// List the architectures and cards that are built in
+    #[command(after_help = "Example:\n  freeze-kernels targets --attached > my-card.toml")]
+    Targets(targets::Args),
+    /// Check this machine, and whether a program's bundles would be used on it
+    #[command(after_help = "Example:\n  freeze-kernels doctor ./app")]
+    Doctor(doctor::Args),
+    /// Look after the runtime's disk cache
+    #[command(after_help = "Example:\n  freeze-kernels cache export --out app.kernels -- ./app")]
+    Cache(cache::Args),
+    /// Write a freeze-kernels.toml
+    Init(init::Args),
+    /// Print a completion script
+    #[command(after_help = "Example:\n  source <(freeze-kernels completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command that `args` give.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let Cli { command, freeze, output } = Cli::parse_from(args);
+    let result = match command {
+        None => freeze::run(freeze, &output),
+        Some(_) if freeze != freeze::Args::default() => {
+            Err(crate::Error::Usage("put the command's name first, before its options".into())
+                .into())
+        }
+        Some(Command::Check(args)) => check::run(args, &output),
+        Some(Command::Run(args)) => run::run(args, &output),
+        Some(Command::Inspect(args)) => inspect::run(args, &output),
+        Some(Command::Verify(args)) => verify::run(args, &output),
+        Some(Command::Diff(args)) => diff::run(args, &output),
+        Some(Command::Merge(args)) => merge::run(args, &output),
+        Some(Command::Targets(args)) => targets::run(args, &output),
+        Some(Command::Doctor(args)) => doctor::run(args, &output),
+        Some(Command::Cache(args)) => cache::run(args, &output),
+        Some(Command::Init(args)) => init::run(args, &output),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "freeze-kernels", &mut script);
+            output.bytes(&script).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
+    };
+    result.unwrap_or_else(|error| {
+        output.error(format_args!("{error:#}"));
+        let is_usage = error.downcast_ref().is_some_and(crate::Error::is_usage);
+        ExitCode::from(if is_usage { 2 } else { 1 })
+    })
+}
+
+fn exit_code(ok: bool) -> ExitCode {
+    if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Opens the bundles that `path` names, of which there must be at least one.
+fn open_all(
+    path: &std::path::Path,
+) -> anyhow::Result<Vec<(std::path::PathBuf, frozen_kernels_bundle::Bundle)>> {
+    let open = |file: std::path::PathBuf| match frozen_kernels_bundle::Bundle::open(&file) {
+        Ok(bundle) => Ok((file, bundle)),
+        Err(error) => Err(crate::Error::bundle(&file)(error).into()),
+    };
+    files_in(path)?.into_iter().map(open).collect()
+}
+
+fn files_in(path: &std::path::Path) -> Result<Vec<std::path::PathBuf>, crate::Error> {
+    let none = || {
+        std::io::Error::new(
+            ErrorKind::NotFound,
+            "it holds no .fkb file. Name a bundle or its folder",
+        )
+    };
+    let files = frozen_kernels_bundle::bundle_files(path);
+    files
+        .and_then(|files| if files.is_empty() { Err(none()) } else { Ok(files) })
+        .map_err(crate::Error::io("read", path))
+}
+
+/// Serialises a path that may not be Unicode.
+pub(crate) fn lossy<S: serde::Serializer>(
+    path: &std::path::Path,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}

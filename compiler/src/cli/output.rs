@@ -1,0 +1,92 @@
+//! All that the tool prints. Results go to standard output, the rest to standard error.
+
+use anstyle::AnsiColor;
+use frozen_kernels_bundle::Printable;
+use serde::Serialize;
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// Print the result as JSON, and nothing else on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print results, warnings and errors only
+    #[arg(long, short, global = true, conflicts_with = "verbose")]
+    pub quiet: bool,
+    /// Name every kernel, and show the output of every run
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
+}
+
+impl Output {
+    /// Writes to standard output. A reader that has seen enough is no error.
+    pub fn bytes(&self, bytes: &[u8]) -> io::Result<()> {
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Prints a command's result: `value` as JSON, or else the lines of `text`.
+    pub fn result(
+        &self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> Vec<String>,
+    ) -> io::Result<()> {
+        let lines = if self.json { vec![serde_json::to_string_pretty(value)?] } else { text() };
+        let line = |line: &String| {
+            if self.json { format!("{line}\n") } else { format!("{}\n", Printable(line)) }
+        };
+        self.bytes(lines.iter().map(line).collect::<String>().as_bytes())
+    }
+
+    /// A step, in the manner of Cargo.
+    pub fn status(&self, verb: &str, message: impl Display) {
+        if !self.quiet {
+            labelled(AnsiColor::Green, &format!("{verb:>12}"), message);
+        }
+    }
+
+    pub fn warning(&self, message: impl Display) {
+        labelled(AnsiColor::Yellow, "warning:", message);
+    }
+
+    pub fn error(&self, message: impl Display) {
+        labelled(AnsiColor::Red, "error:", message);
+    }
+}
+
+/// `anstream` drops the colour under `NO_COLOR` and off a terminal.
+fn labelled(colour: AnsiColor, label: &str, message: impl Display) {
+    let style = colour.on_default().bold();
+    let _ = anstream::stderr()
+        .write_all(format!("{style}{label}{style:#} {}\n", Printable(message)).as_bytes());
+}
+
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().si().to_string()
+}
+
+/// `1 kernel`, `2 kernels`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Lines whose cells line up.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Vec<String> {
+    let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
+    let width = |column: usize| {
+        rows.iter().map(|row| row[column].chars().count().min(60)).max().unwrap_or(0)
+    };
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+}

@@ -1,0 +1,77 @@
+//! `freeze-kernels run`.
+
+use super::{Output, plan};
+use crate::run::Setup;
+use crate::stand_in::Machine;
+use crate::{Error, Runner, Target};
+use frozen_kernels_bundle::cuda::DriverVersion;
+use frozen_kernels_host::session::Request;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Seed the stand-in's made-up timings
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    seed: u64,
+    #[command(flatten)]
+    plan: plan::Args,
+}
+
+/// A machine with the first card of each target; `None` for an attached device.
+fn machine(
+    targets: &[Target],
+    driver: Option<DriverVersion>,
+    seed: u64,
+) -> Result<Option<Machine>, Error> {
+    let card = |target: &Target| match target {
+        Target::Simulated(simulated) => Some(simulated.cards[0].clone()),
+        Target::Attached(_) => None,
+    };
+    let Some(cards) = targets.iter().map(card).collect::<Option<Vec<_>>>() else {
+        return match targets {
+            [_] => Ok(None),
+            _ => Err(Error::Usage(
+                "an attached device cannot be combined with other targets in one run".into(),
+            )),
+        };
+    };
+    let newest = cards.iter().max_by_key(|card| card.oldest_driver).expect("there is a target");
+    Ok(Some(Machine { driver: newest.driver(driver)?, cards, seed }))
+}
+
+pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
+    let (driver, plan) = (args.plan.driver, args.plan.resolve(output)?);
+    let [workload] = &plan.workloads[..] else {
+        return Err(Error::Usage(
+            "the configuration has several workloads. Choose one with --workload".into(),
+        )
+        .into());
+    };
+    let mut runner = Runner::new()?;
+    runner.keeps_stdout_clean = output.json;
+    let run = runner.in_foreground(&Setup {
+        workload,
+        backend: plan.targets[0].backend(),
+        machine: machine(&plan.targets, driver, args.seed)?,
+        request: Request::Observe,
+        variables: Vec::new(),
+        is_first: true,
+    })?;
+
+    let report = run.report();
+    match run.diagnose() {
+        Err(error @ (Error::NotInstalled(_) | Error::Lacking { .. })) => output.warning(error),
+        _ => output.status(
+            "Kernels",
+            format_args!(
+                "{} from bundles, {} from disk, {} compiled",
+                report.bundle, report.disk, report.jit
+            ),
+        ),
+    }
+    output.result(&report, Vec::new)?;
+    // A shell gives 128 and the signal's number for a program that was killed.
+    let code = run.status.code().or(run.status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    Ok(ExitCode::from(code as u8))
+}

@@ -1,0 +1,41 @@
+//! The compile phase: records the kernels that a CubeCL program launches, compiles them to machine
+//! code, and packs them into bundles. The `freeze-kernels` command is a thin layer over this.
+//!
+//! ```no_run
+//! use freeze_kernels::{FreezeOptions, Runner, Target, Workload};
+//! use std::path::Path;
+//!
+//! let targets = [Target::parse("sm_86", Path::new("."))?];
+//! let workloads = [Workload::new("target/release/app").args(["--warm-up"])];
+//! let runner = Runner::new()?;
+//! let frozen = freeze_kernels::freeze(&runner, &targets, &workloads, &FreezeOptions::default(), &|_| {})?;
+//! println!("{} kernels", frozen.bundles[0].kernels);
+//! # Ok::<(), freeze_kernels::Error>(())
+//! ```
+#![warn(missing_docs)]
+
+pub mod backend;
+mod cargo;
+mod check;
+#[doc(hidden)]
+pub mod cli;
+mod compile;
+mod config;
+mod error;
+mod executable;
+mod freeze;
+mod pack;
+mod record;
+mod run;
+pub mod stand_in;
+pub mod target;
+mod toml_file;
+mod toolkit;
+
+pub use check::{CheckOptions, Checked, CheckedRun, check};
+pub use error::Error;
+pub use executable::build_id_of;
+pub use freeze::{FreezeOptions, Frozen, Progress, export, freeze};
+pub use pack::Packed;
+pub use run::{Input, Runner, Show, Workload};
+pub use target::Target;

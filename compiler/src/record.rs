@@ -1,0 +1,211 @@
+//! Recording: running the workloads as one card until they show no new kernel.
+
+use crate::backend::Backend;
+use crate::run::{Run, Runner, Setup, Workload};
+use crate::stand_in::Machine;
+use crate::{Error, Progress};
+use frozen_kernels_bundle::{BuildId, Device, Key, Platform, Verdict};
+use frozen_kernels_host::cache::Cache;
+use frozen_kernels_host::session::{Replay, Request};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Replays with drawn winners go on until this many in a row find nothing new.
+const QUIET_DRAWS: u32 = 8;
+/// A program whose kernels never repeat would otherwise be replayed for ever.
+const MAX_REPLAYS: u32 = 300;
+
+/// One device to record as, and the spool that receives its kernels.
+pub struct Lane {
+    pub backend: &'static dyn Backend,
+    /// `None` for the real device.
+    pub machine: Option<Machine>,
+    pub spool: Cache,
+    /// Whether its kernels are only compared with those of other lanes.
+    pub is_witness: bool,
+}
+
+/// What one executable or library did in a lane.
+#[derive(Default)]
+pub struct Recorded {
+    pub object: PathBuf,
+    pub cubecl: String,
+    pub devices: Vec<Device>,
+    pub rejected: BTreeSet<Key>,
+    /// With pruning, the kernels that the winners need.
+    pub needed: Option<BTreeSet<Key>>,
+    pub compile_time: Duration,
+}
+
+/// What a lane's runs did, by build.
+pub type Recording = BTreeMap<BuildId, Recorded>;
+
+pub struct Recorder<'a> {
+    pub runner: &'a Runner,
+    pub workloads: &'a [Workload],
+    pub libdevice_root: Option<&'a Path>,
+    pub prune: bool,
+    pub progress: &'a (dyn Fn(Progress) + Sync),
+}
+
+impl Recorder<'_> {
+    pub fn record(&self, lane: &Lane, is_first: bool) -> Result<Recording, Error> {
+        let mut recording = Recording::new();
+        self.round(lane, None, is_first, &mut recording)?;
+        if lane.machine.is_some() {
+            self.replay(lane, &mut recording)?;
+        } else if self.prune {
+            self.find_needed(lane, &mut recording)?;
+        }
+        Ok(recording)
+    }
+
+    /// Tuning compiles each candidate as it is benchmarked. A winner can need other kernels when
+    /// it runs for real, and can change what later operations see. So the program runs again with
+    /// each candidate winning in turn, and then with mixed winners. Known kernels come from the
+    /// spool, which makes these runs short.
+    fn replay(&self, lane: &Lane, recording: &mut Recording) -> Result<(), Error> {
+        let (mut nth, mut quiet, mut field) = (0, 0, widest_race(lane, recording));
+        for round in 0..MAX_REPLAYS {
+            let replay = match nth < field {
+                _ if field < 2 || quiet == QUIET_DRAWS => return Ok(()),
+                true => Replay::Nth(nth),
+                false => Replay::Drawn(round),
+            };
+            let found = self.round(lane, Some(replay), false, recording)?;
+            match replay {
+                Replay::Nth(_) => nth += 1,
+                Replay::Drawn(_) => quiet = if found { 0 } else { quiet + 1 },
+            }
+            if found {
+                field = widest_race(lane, recording);
+            }
+        }
+        (self.progress)(Progress::Warning(format!(
+            "the program still launched new kernels after {MAX_REPLAYS} replays, so the bundle may \
+             lack some. Make its workload the same in every run"
+        )));
+        Ok(())
+    }
+
+    /// Runs again with the measured winners in place, and an empty driver cache.
+    fn find_needed(&self, lane: &Lane, recording: &mut Recording) -> Result<(), Error> {
+        for (build, recorded) in recording.iter_mut() {
+            let _ = std::fs::remove_dir_all(lane.spool.driver_dir(build));
+            (recorded.needed, recorded.rejected) = (Some(BTreeSet::new()), BTreeSet::new());
+        }
+        self.round(lane, None, false, recording).map(drop)
+    }
+
+    /// Runs every workload once, and says whether anything was compiled or tuned.
+    fn round(
+        &self,
+        lane: &Lane,
+        replay: Option<Replay>,
+        is_first: bool,
+        recording: &mut Recording,
+    ) -> Result<bool, Error> {
+        let mut found = false;
+        for workload in self.workloads {
+            let setup = Setup {
+                workload,
+                backend: lane.backend,
+                machine: lane.machine.clone(),
+                request: Request::Record { spool: lane.spool.dir().to_owned(), replay },
+                variables: self
+                    .libdevice_root
+                    .map(|root| ("CUDA_PATH", root.into()))
+                    .into_iter()
+                    .collect(),
+                is_first,
+            };
+            (self.progress)(match replay {
+                None => Progress::Recording(setup.to_string()),
+                Some(_) => Progress::Replaying(setup.to_string()),
+            });
+            let run = self.runner.supervised(&setup)?;
+            self.judge(lane, &run)?;
+            let report = run.report();
+            found |= report.jit + report.tuning.measured > 0;
+            add(recording, &run);
+        }
+        Ok(found)
+    }
+
+    fn judge(&self, lane: &Lane, run: &Run) -> Result<(), Error> {
+        let lacks_libdevice = lane.backend.uses_toolkit() && self.libdevice_root.is_none();
+        match run.diagnose() {
+            Err(error @ Error::Failed { .. }) if lacks_libdevice => {
+                return Err(Error::NoLibdevice(error.to_string()));
+            }
+            result => result?,
+        }
+        if lacks_libdevice && run.outcomes().any(|outcome| !outcome.rejected.is_empty()) {
+            return Err(Error::NoLibdevice(format!(
+                "{} launched kernels that did not compile.",
+                run.label
+            )));
+        }
+        let devices = run.outcomes().flat_map(|outcome| &outcome.devices);
+        let devices: Vec<_> =
+            devices.filter(|device| lane.backend.owns(&device.platform())).collect();
+        if let Some(machine) = &lane.machine
+            && let Some(other) =
+                devices.iter().find(|device| !is_simulated(&device.platform(), machine))
+        {
+            return Err(Error::Bypassed { run: run.label.clone(), found: other.to_string() });
+        }
+        let report = run.report();
+        if devices.is_empty() || report.jit + report.disk + report.driver.compiled == 0 {
+            return Err(Error::NothingRecorded {
+                run: run.label.clone(),
+                advice: lane.backend.without_kernels(),
+            });
+        }
+        if run.is_cut_short() {
+            (self.progress)(Progress::Warning(format!(
+                "a process of {} ended without its exit handlers, so its last kernels may be missing. \
+                 `freeze-kernels check` will tell",
+                run.label
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn is_simulated(platform: &Platform, machine: &Machine) -> bool {
+    let Platform::Cuda(platform) = platform else { return false };
+    let is_ours = |spec: &crate::target::CardSpec| {
+        spec.arch == platform.arch && platform.cards == [spec.card()]
+    };
+    platform.oldest_driver == machine.driver && machine.cards.iter().any(is_ours)
+}
+
+/// The most candidates that any race of the lane had.
+fn widest_race(lane: &Lane, recording: &Recording) -> u32 {
+    let tunings = recording.keys().flat_map(|build| lane.spool.tunings(build));
+    let fields = tunings.map(|(_, tuning)| match tuning.verdict {
+        Verdict::Race { viable, .. } => viable.len() as u32,
+        Verdict::Value(_) => 0,
+    });
+    fields.max().unwrap_or(0)
+}
+
+fn add(recording: &mut Recording, run: &Run) {
+    for process in &run.processes {
+        let Some(build) = &process.build else { continue };
+        let recorded = recording.entry(build.clone()).or_default();
+        recorded.object = process.object.clone();
+        let Some(outcome) = &process.outcome else { continue };
+        recorded.cubecl = outcome.cubecl.clone();
+        let new_devices: Vec<_> =
+            outcome.devices.iter().filter(|d| !recorded.devices.contains(d)).cloned().collect();
+        recorded.devices.extend(new_devices);
+        recorded.rejected.extend(&outcome.rejected);
+        recorded.compile_time += Duration::from_secs_f64(outcome.report.compile_seconds);
+        if let Some(needed) = &mut recorded.needed {
+            needed.extend(outcome.kernels.keys());
+        }
+    }
+}

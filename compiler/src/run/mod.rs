@@ -1,0 +1,270 @@
+//! Running the user's program once, on the stand-in or a real device, and hearing from it.
+
+mod input;
+mod supervise;
+
+pub use input::Input;
+
+use crate::Error;
+use crate::backend::Backend;
+use crate::stand_in::{self, Journal, Machine, StandIn};
+use frozen_kernels_host::report::Report;
+use frozen_kernels_host::session::{self, Outcome, Process, Request, Session};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use tempfile::TempDir;
+
+/// One way of running the program.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Workload {
+    /// What the configuration calls it.
+    pub name: Option<String>,
+    /// The executable.
+    pub program: PathBuf,
+    /// Its arguments, passed as they are, without a shell.
+    pub args: Vec<OsString>,
+    /// Variables to add to its environment.
+    pub env: BTreeMap<String, String>,
+    /// Its standard input.
+    pub input: Input,
+    /// Its working folder.
+    pub dir: Option<PathBuf>,
+}
+
+impl Workload {
+    /// Runs `program` without arguments or input.
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), ..Self::default() }
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+}
+
+impl std::fmt::Display for Workload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.program.file_name().unwrap_or(self.program.as_ref()).display())?;
+        self.name.as_ref().map_or(Ok(()), |name| write!(f, " (workload {name})"))
+    }
+}
+
+/// Which runs show the program's output. That of the others is shown only if they fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Show {
+    Never,
+    FirstRun,
+    EveryRun,
+}
+
+/// Runs programs. Its temporary files go when it is dropped.
+#[derive(Debug)]
+pub struct Runner {
+    /// How long one run may take.
+    pub timeout: Duration,
+    /// Which runs show the program's output.
+    pub show: Show,
+    /// Whether the program's standard output goes to standard error.
+    pub keeps_stdout_clean: bool,
+    /// Set this, from a signal handler for instance, to end all work with [`Error::Interrupted`].
+    pub stop: Arc<AtomicBool>,
+    dir: TempDir,
+    stand_in: OnceLock<StandIn>,
+}
+
+/// The particulars of one run.
+pub(crate) struct Setup<'a> {
+    pub workload: &'a Workload,
+    pub backend: &'static dyn Backend,
+    /// What the stand-in answers as; `None` for the real device.
+    pub machine: Option<Machine>,
+    pub request: Request,
+    pub variables: Vec<(&'static str, OsString)>,
+    pub is_first: bool,
+}
+
+/// What a run left behind.
+pub(crate) struct Run {
+    /// The workload and the device, for messages.
+    pub label: String,
+    pub status: ExitStatus,
+    pub processes: Vec<Process>,
+    pub journal: Option<Journal>,
+    /// The end of the output, if it was not shown.
+    output: String,
+}
+
+impl Runner {
+    /// A runner that shows the first run's output, and gives each run an hour.
+    pub fn new() -> Result<Self, Error> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("freeze-kernels-").permissions(PermissionsExt::from_mode(0o700));
+        let dir =
+            builder.tempdir().map_err(Error::io("create a folder in", &std::env::temp_dir()))?;
+        let (timeout, stop, stand_in) =
+            (Duration::from_secs(3600), Arc::default(), OnceLock::new());
+        Ok(Self { timeout, show: Show::FirstRun, keeps_stdout_clean: false, stop, dir, stand_in })
+    }
+
+    pub(crate) fn scratch(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub(crate) fn new_dir(&self) -> Result<TempDir, Error> {
+        tempfile::tempdir_in(self.scratch())
+            .map_err(Error::io("create a folder in", self.scratch()))
+    }
+
+    fn stand_in(&self) -> Result<&StandIn, Error> {
+        if let Some(stand_in) = self.stand_in.get() {
+            return Ok(stand_in);
+        }
+        let written = StandIn::write(&self.new_dir()?.keep())?;
+        Ok(self.stand_in.get_or_init(|| written))
+    }
+
+    /// Runs the program in a process group of its own, of which nothing survives the call.
+    pub(crate) fn supervised(&self, setup: &Setup) -> Result<Run, Error> {
+        self.run(setup, |command, session, log| {
+            for name in setup.backend.hidden_variables() {
+                command.env_remove(name);
+            }
+            if !(self.show == Show::EveryRun || (self.show == Show::FirstRun && setup.is_first)) {
+                let open = || {
+                    File::options()
+                        .create(true)
+                        .append(true)
+                        .open(log)
+                        .map_err(Error::io("write", log))
+                };
+                command.stdout(open()?).stderr(open()?);
+            }
+            supervise::in_own_group(command, setup, session, self)
+        })
+    }
+
+    /// Runs the program as a shell would: on our terminal, with our input, for as long as it takes.
+    pub(crate) fn in_foreground(&self, setup: &Setup) -> Result<Run, Error> {
+        self.run(setup, |command, _, _| supervise::in_foreground(command, setup.workload))
+    }
+
+    fn run(
+        &self,
+        setup: &Setup,
+        execute: impl FnOnce(&mut Command, &Session, &Path) -> Result<ExitStatus, Error>,
+    ) -> Result<Run, Error> {
+        let (workload, dir) = (setup.workload, self.new_dir()?);
+        let (journal, log) = (dir.path().join("journal"), dir.path().join("output"));
+        let session = Session::create(dir.path(), &setup.request)
+            .map_err(Error::io("write to", dir.path()))?;
+
+        let mut command = Command::new(&workload.program);
+        command.args(&workload.args).envs(&workload.env).envs(setup.variables.iter().cloned());
+        command.env(session::VARIABLE, dir.path());
+        if let Some(dir) = &workload.dir {
+            command.current_dir(dir);
+        }
+        if let Some(machine) = &setup.machine {
+            command.envs(self.stand_in()?.environment(machine)).env(stand_in::JOURNAL, &journal);
+        }
+        if self.keeps_stdout_clean {
+            command.stdout(Stdio::from(std::io::stderr()));
+        }
+        let status = execute(&mut command, &session, &log)?;
+        Ok(Run {
+            label: setup.to_string(),
+            status,
+            processes: session.processes().map_err(Error::io("read", dir.path()))?,
+            journal: setup.machine.as_ref().map(|_| Journal::read(&journal)),
+            output: if status.success() { String::new() } else { supervise::tail(&log) },
+        })
+    }
+}
+
+impl std::fmt::Display for Setup<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.machine.as_ref().and_then(|machine| machine.cards.first()) {
+            Some(card) => write!(f, "{} as {}", self.workload, card.name),
+            None => write!(f, "{} on {}", self.workload, self.backend.name()),
+        }
+    }
+}
+
+impl Run {
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.processes.iter().filter_map(|process| process.outcome.as_ref())
+    }
+
+    /// Fails unless the program ended well, with the runtime installed, having launched something.
+    pub fn diagnose(&self) -> Result<(), Error> {
+        let run = self.label.clone();
+        if let Some(journal) = self.journal.as_ref().filter(|journal| !journal.lacking.is_empty()) {
+            return Err(Error::Lacking {
+                run,
+                calls: Vec::from_iter(journal.lacking.clone()).join(", "),
+            });
+        }
+        if let Some(problem) = self.processes.iter().find_map(|process| process.problem.clone()) {
+            return Err(Error::Runtime { run, problem });
+        }
+        if !self.status.success() {
+            let advice = match self.journal {
+                Some(_) => {
+                    " The stand-in driver runs no kernel, so a program that checks its results must \
+                     skip that when frozen_kernels::is_stand_in(), or be frozen with --target cuda"
+                }
+                None => "",
+            };
+            return Err(Error::Failed {
+                run,
+                status: self.status,
+                output: self.output.clone(),
+                advice,
+            });
+        }
+        if self.processes.is_empty() {
+            return Err(Error::NotInstalled(run));
+        }
+        if !self.outcomes().any(|outcome| outcome.launched) {
+            return Err(match &self.journal {
+                Some(journal) if journal.launched && self.is_cut_short() => {
+                    let problem = "it ended without running exit handlers. Return from main, or call std::process::exit".into();
+                    Error::Runtime { run, problem }
+                }
+                Some(journal) if journal.launched => {
+                    Error::NotInstalled(format!("the process of {run} that launches kernels"))
+                }
+                _ => Error::NothingLaunched(run),
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether a process was killed, or ended without its exit handlers.
+    pub fn is_cut_short(&self) -> bool {
+        self.processes.iter().any(|process| process.outcome.is_none())
+    }
+
+    /// The reports of all processes as one.
+    pub fn report(&self) -> Report {
+        let mut origins = BTreeMap::new();
+        for (key, &origin) in self.outcomes().flat_map(|outcome| &outcome.kernels) {
+            origins.entry(key).and_modify(|worst| *worst = origin.max(*worst)).or_insert(origin);
+        }
+        let mut report = Report::default();
+        self.outcomes().for_each(|outcome| report.absorb(&outcome.report));
+        report.count(origins.into_values());
+        report
+    }
+}

@@ -1,0 +1,76 @@
+//! Reading and writing one entry's file.
+
+use super::ledger::{Ledger, Usage};
+use super::{Cache, entry_path};
+use frozen_kernels_bundle::{Bundle, Error, Key, Writer, limits};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::sync::PoisonError;
+use std::time::SystemTime;
+
+/// An entry holds two images and a record at most.
+const ENTRY: limits::Limit =
+    limits::Limit { what: "bytes in one cache entry", max: 2 * limits::STORED.max + (2 << 20) };
+
+/// Opens the bytes of an entry, checking all of them.
+pub fn parse_entry(bytes: Vec<u8>) -> Result<Bundle, Error> {
+    let entry = Bundle::from_bytes(bytes)?;
+    entry.verify_trailer()?;
+    Ok(entry)
+}
+
+fn read_entry(mut file: &File, size: u64) -> Result<Bundle, Error> {
+    ENTRY.check(size)?;
+    let mut bytes = vec![0; size as usize];
+    file.read_exact(&mut bytes)?;
+    parse_entry(bytes)
+}
+
+impl Cache {
+    /// Reads an entry. One that is damaged, or that `accept` refuses, is removed.
+    pub(super) fn read<T>(
+        &self,
+        dir: &Path,
+        key: Key,
+        is_use: bool,
+        accept: impl FnOnce(Bundle) -> Option<T>,
+    ) -> Option<T> {
+        let path = entry_path(dir, key);
+        let file = File::open(&path).ok()?;
+        let size = file.metadata().ok()?.len();
+        let value = read_entry(&file, size).ok().and_then(accept);
+        // Both changes fail in a read-only cache, which must still serve.
+        if value.is_none() {
+            self.damaged.lock().unwrap_or_else(PoisonError::into_inner).insert(key);
+            let _ = self.remove(&path, size);
+        } else if is_use {
+            let _ = file.set_modified(SystemTime::now());
+        }
+        value
+    }
+
+    fn remove(&self, path: &Path, size: u64) -> io::Result<()> {
+        fs::remove_file(path)?;
+        let mut ledger = Ledger::lock(self)?;
+        ledger.set(ledger.usage - Usage::of_file(size))
+    }
+
+    pub(super) fn write(&self, dir: &Path, key: Key, writer: &Writer) -> Result<(), Error> {
+        let bytes = writer.to_bytes()?;
+        let scratch = self.scratch()?;
+        // Made with the umask, so that a volume that several users share stays readable to them.
+        let mut file = tempfile::Builder::new().make_in(scratch, |path| File::create_new(path))?;
+        file.write_all(&bytes)?;
+
+        let path = entry_path(dir, key);
+        let mut ledger = Ledger::lock(self)?;
+        let replaced =
+            fs::metadata(&path).map_or(Usage::default(), |old| Usage::of_file(old.len()));
+        // Counted first: a kill in between leaves the count high, which the next pruning corrects.
+        ledger.set(ledger.usage + Usage::of_file(bytes.len() as u64) - replaced)?;
+        fs::create_dir_all(dir)?;
+        file.persist(path).map_err(|error| error.error)?;
+        Ok(self.keep_within_limit(&mut ledger, &writer.manifest().build)?)
+    }
+}

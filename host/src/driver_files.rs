@@ -1,0 +1,51 @@
+//! How Vulkan drivers are told of a cache folder, and which of its files hold compiled code.
+
+use frozen_kernels_bundle::vulkan::Family;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// The environment variables of one family of drivers.
+#[derive(Debug, Clone, Copy)]
+pub struct Variables {
+    /// Those that name the folder, the current name first.
+    pub folders: &'static [&'static str],
+    /// Those to set to 1.
+    pub switches: &'static [&'static str],
+}
+
+impl Variables {
+    /// `None` for a driver whose cache is not known.
+    pub fn of(family: Family) -> Option<Self> {
+        match family {
+            // One file a pipeline, which some releases do not default to: only such files can be
+            // added to a folder that the driver has already opened.
+            Family::Mesa => Some(Self {
+                folders: &["MESA_SHADER_CACHE_DIR", "MESA_GLSL_CACHE_DIR"],
+                switches: &["MESA_DISK_CACHE_MULTI_FILE"],
+            }),
+            // The cache is off by default for root.
+            Family::Nvidia => Some(Self {
+                folders: &["__GL_SHADER_DISK_CACHE_PATH"],
+                switches: &["__GL_SHADER_DISK_CACHE"],
+            }),
+            Family::Other => None,
+        }
+    }
+}
+
+/// Files, by their path below a folder, with their sizes.
+pub type Listing = BTreeMap<PathBuf, u64>;
+
+/// The files of a driver's cache, without Mesa's bookkeeping and files being written.
+pub fn list(folder: &Path) -> Listing {
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|file| {
+        let name = file.file_name().to_string_lossy();
+        file.file_type().is_file()
+            && !matches!(&*name, "index" | "marker")
+            && !name.ends_with(".tmp")
+    });
+    let sized = |file: walkdir::DirEntry| {
+        Some((file.path().strip_prefix(folder).ok()?.to_owned(), file.metadata().ok()?.len()))
+    };
+    files.filter_map(sized).collect()
+}

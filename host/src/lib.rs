@@ -1,0 +1,12 @@
+//! What both phases of `freeze-kernels` need of the machine that they run on, and what they tell
+//! each other. Programs use this crate through `frozen-kernels`.
+#![warn(missing_docs)]
+
+pub mod cache;
+pub mod driver_files;
+pub mod find;
+pub mod probe;
+pub mod ptxas;
+pub mod report;
+pub mod session;
+pub mod vars;

@@ -1,0 +1,206 @@
+//! NVIDIA's assembler, which turns PTX into machine code.
+
+use frozen_kernels_bundle::Resources;
+use frozen_kernels_bundle::cuda::{DriverVersion, PtxVersion, PtxasVersion};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
+
+/// The arguments of every run, after the target. The file names are fixed and relative, because
+/// `ptxas` may write its arguments into the cubin.
+pub const OPTIONS: [&str; 4] = ["--verbose", "-o", "kernel.cubin", "kernel.ptx"];
+
+/// Why there is no cubin.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error("cannot run {}: {cause}", path.display())]
+    Run { path: PathBuf, cause: io::Error },
+    #[error("{} does not print the version of ptxas", .0.display())]
+    NotPtxas(PathBuf),
+    #[error("ptxas refused it: {0}")]
+    Refused(String),
+    #[error("ptxas was stopped")]
+    Stopped,
+}
+
+/// A working `ptxas`.
+#[derive(Debug, Clone)]
+pub struct Ptxas {
+    path: PathBuf,
+    version: PtxasVersion,
+}
+
+/// Machine code for one module.
+#[derive(Debug, Clone)]
+pub struct Cubin {
+    /// The ELF image.
+    pub image: Vec<u8>,
+    /// The oldest driver that loads it.
+    pub oldest_driver: DriverVersion,
+    /// What it needs of the device.
+    pub resources: Resources,
+    /// How long `ptxas` ran.
+    pub took: Duration,
+}
+
+/// The folders that may hold a CUDA toolkit, in the order that they are tried.
+pub fn toolkit_roots() -> Vec<PathBuf> {
+    let named = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(crate::vars::path);
+    let on_path = on_path()
+        .into_iter()
+        .filter_map(|ptxas| Some(fs::canonicalize(ptxas).ok()?.parent()?.parent()?.to_owned()));
+    let usual = ["/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/usr/lib/cuda", "/usr"];
+    let usual =
+        usual.into_iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten();
+    named.chain(on_path).chain(usual).collect()
+}
+
+fn program_in(dir: &Path) -> PathBuf {
+    dir.join("ptxas").with_extension(env::consts::EXE_EXTENSION)
+}
+
+fn on_path() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let dirs = env::split_paths(&path).filter(|dir| dir.is_absolute());
+    dirs.map(|dir| program_in(&dir)).filter(|file| file.is_file()).collect()
+}
+
+impl Ptxas {
+    /// The first that works under `CUDA_PATH`, on `PATH` or in the usual toolkit folders.
+    pub fn find() -> Option<Self> {
+        let named = crate::vars::path("CUDA_PATH").and_then(|root| Self::in_toolkit(&root));
+        named
+            .or_else(|| on_path().iter().find_map(|path| Self::at(path).ok()))
+            .or_else(|| toolkit_roots().iter().find_map(|root| Self::in_toolkit(root)))
+    }
+
+    /// The one in the toolkit at `root`.
+    pub fn in_toolkit(root: &Path) -> Option<Self> {
+        Some(program_in(&root.join("bin"))).filter(|p| p.is_file()).and_then(|p| Self::at(&p).ok())
+    }
+
+    /// The one at `path`.
+    pub fn at(path: &Path) -> Result<Self, Error> {
+        let run = |cause| Error::Run { path: path.to_owned(), cause };
+        let path = std::path::absolute(path).map_err(run)?;
+        let output = Command::new(&path).arg("--version").output().map_err(run)?;
+        // "Cuda compilation tools, release 12.9, V12.9.86"
+        let version = (String::from_utf8_lossy(&output.stdout).split_whitespace())
+            .find_map(|word| word.strip_prefix('V')?.parse().ok());
+        Ok(Self { version: version.ok_or_else(|| Error::NotPtxas(path.clone()))?, path })
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its release.
+    pub fn version(&self) -> PtxasVersion {
+        self.version
+    }
+
+    /// Assembles `ptx` for the target that it declares, in a temporary folder below `scratch`.
+    /// Setting `stop` ends the work within a few milliseconds.
+    pub fn assemble(&self, ptx: &[u8], scratch: &Path, stop: &AtomicBool) -> Result<Cubin, Error> {
+        let run = |cause| Error::Run { path: self.path.clone(), cause };
+        let target = PtxVersion::directive(ptx, ".target")
+            .ok_or_else(|| Error::Refused("the PTX declares no .target".into()))?;
+        let (ptx, ptx_driver) = self.within_reach(ptx);
+
+        let dir = tempfile::tempdir_in(scratch).map_err(run)?;
+        let file = |name| dir.path().join(name);
+        fs::write(file("kernel.ptx"), ptx).map_err(run)?;
+        let started = Instant::now();
+        let mut child = Command::new(&self.path)
+            .arg(format!("--gpu-name={target}"))
+            .args(OPTIONS)
+            .current_dir(&dir)
+            .env("TMPDIR", dir.path())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(fs::File::create(file("log")).map_err(run)?)
+            .spawn()
+            .map_err(run)?;
+        let status = loop {
+            if let Some(status) = child.try_wait().map_err(run)? {
+                break status;
+            }
+            if stop.load(Ordering::Relaxed) {
+                child.kill().and_then(|()| child.wait()).map_err(run)?;
+                return Err(Error::Stopped);
+            }
+            thread::sleep(Duration::from_millis(1));
+        };
+        let took = started.elapsed();
+
+        let log = String::from_utf8_lossy(&fs::read(file("log")).map_err(run)?).into_owned();
+        if !status.success() {
+            let line = log.lines().find(|line| line.contains("error") || line.contains("fatal"));
+            return Err(Error::Refused(line.map_or(status.to_string(), str::to_owned)));
+        }
+        Ok(Cubin {
+            image: fs::read(file("kernel.cubin")).map_err(run)?,
+            oldest_driver: self.version.oldest_driver().max(target_floor(target, ptx_driver)),
+            resources: resources(&log),
+            took,
+        })
+    }
+
+    /// `ptx` with its `.version` lowered to one that this `ptxas` reads, and the oldest driver for
+    /// that version. Lowering is safe: `ptxas` refuses an instruction that the version lacks.
+    fn within_reach(&self, ptx: &[u8]) -> (String, Option<DriverVersion>) {
+        let text = String::from_utf8_lossy(ptx);
+        match (PtxVersion::of(ptx), self.version.release().newest_ptx()) {
+            (Some(declared), Some(newest)) if declared > newest => {
+                let line = |version| format!(".version {version}");
+                (text.replacen(&line(declared), &line(newest), 1), newest.oldest_driver())
+            }
+            (declared, _) => (text.into_owned(), declared.and_then(PtxVersion::oldest_driver)),
+        }
+    }
+}
+
+/// A cubin needs a driver that knows its architecture. CUDA 12.0 knows those below sm_100; for
+/// later ones, the driver that could load the PTX does.
+fn target_floor(target: &str, ptx_driver: Option<DriverVersion>) -> DriverVersion {
+    let is_recent =
+        target.parse().is_ok_and(|arch: frozen_kernels_bundle::cuda::Arch| arch.number() >= 100);
+    ptx_driver.filter(|_| is_recent).unwrap_or(DriverVersion::new(11, 8))
+}
+
+/// Reads "Used 32 registers" and "8 bytes spill stores, 8 bytes spill loads".
+fn resources(log: &str) -> Resources {
+    let numbers_before = |suffix| {
+        let before = log.match_indices(suffix).map(|(at, _)| &log[..at]);
+        before.filter_map(|text| text.rsplit(' ').next()?.parse::<u32>().ok())
+    };
+    Resources {
+        registers: numbers_before(" registers").max().unwrap_or(0),
+        spills: numbers_before(" bytes spill").fold(0, u32::saturating_add),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_registers_and_spills() {
+        let log = "    0 bytes stack frame, 8 bytes spill stores, 12 bytes spill loads\n\
+                   ptxas info    : Used 255 registers, used 0 barriers, 376 bytes cmem[0]\n";
+        assert_eq!(resources(log), Resources { registers: 255, spills: 20 });
+    }
+
+    #[test]
+    fn ptx_from_a_newer_driver_is_lowered_and_assembled() {
+        let ptxas = Ptxas::find().expect("ptxas is missing: run scripts/setup");
+        let ptx = b".version 9.9\n.target sm_86\n.address_size 64\n.visible .entry k() { ret; }\n";
+        let cubin = ptxas.assemble(ptx, &env::temp_dir(), &AtomicBool::new(false)).unwrap();
+        assert!(cubin.image.starts_with(b"\x7fELF"));
+        assert_eq!(cubin.oldest_driver, ptxas.version().oldest_driver());
+    }
+}

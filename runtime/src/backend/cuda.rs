@@ -1,0 +1,97 @@
+//! CUDA.
+
+use super::{Backend, Table, distinct};
+use crate::cubecl::{Codec, cuda as store, tuning};
+use frozen_kernels_bundle::cuda::{self, Arch, Compiler, DriverVersion, PtxVersion};
+use frozen_kernels_bundle::{Device, Platform};
+use frozen_kernels_host::probe::cuda::{Attached, Driver};
+use std::collections::BTreeSet;
+use std::sync::OnceLock;
+
+pub struct Cuda;
+
+/// The attached cards, once the program has initialised the driver.
+fn cards() -> Option<&'static [Attached]> {
+    static CARDS: OnceLock<Vec<Attached>> = OnceLock::new();
+    if CARDS.get().is_none() {
+        let _ = CARDS.set(Driver::get()?.cards()?);
+    }
+    CARDS.get().map(|cards| &**cards)
+}
+
+fn driver_version() -> Option<DriverVersion> {
+    static VERSION: OnceLock<Option<DriverVersion>> = OnceLock::new();
+    *VERSION.get_or_init(|| Driver::get()?.version())
+}
+
+fn device(attached: &Attached, compiler: Compiler) -> Option<Device> {
+    let (arch, card) = (attached.arch, attached.card.clone());
+    Some(Device::Cuda(cuda::Device { arch, card, compiler, driver: driver_version()? }))
+}
+
+fn kind_of(platform: &Platform) -> Option<(Arch, Compiler)> {
+    match platform {
+        Platform::Cuda(platform) => Some((platform.arch, platform.compiler)),
+        _ => None,
+    }
+}
+
+impl Backend for Cuda {
+    fn codec(&self) -> &'static dyn Codec {
+        &store::Cuda
+    }
+
+    fn tables(&self, open: &[String], platforms: &[&Platform]) -> BTreeSet<Table> {
+        let mut namespaces: Vec<_> =
+            open.iter().filter(|name| store::Cuda.owns(name)).cloned().collect();
+        let opened = namespaces.iter().filter_map(|name| store::parse(name));
+        let kinds: Vec<_> = opened.chain(platforms.iter().filter_map(|p| kind_of(p))).collect();
+        // A card that the program opens later must find its table filled.
+        for (arch, compiler) in kinds {
+            let archs =
+                cards().map_or(vec![arch], |cards| cards.iter().map(|card| card.arch).collect());
+            let predict = |arch| Some(store::namespace(arch, compiler, driver_version()?));
+            namespaces.extend(archs.into_iter().filter_map(predict));
+        }
+        namespaces.into_iter().map(|namespace| Table { namespace, properties: None }).collect()
+    }
+
+    fn serves(&self, table: &Table, platform: &Platform) -> bool {
+        kind_of(platform).is_some_and(|kind| store::parse(&table.namespace) == Some(kind))
+    }
+
+    fn devices(&self, table: &Table) -> Vec<Device> {
+        let Some((arch, compiler)) = store::parse(&table.namespace) else { return Vec::new() };
+        let cards = cards().unwrap_or_default().iter().filter(|card| card.arch == arch);
+        distinct(cards.filter_map(|card| device(card, compiler)))
+    }
+
+    /// Cards of one architecture share a table, but each has a thread with its context current.
+    fn asking_device(&self, table: &Table) -> Option<Device> {
+        if let Ok([only]) = <[_; 1]>::try_from(self.devices(table)) {
+            return Some(only);
+        }
+        let (arch, compiler) = store::parse(&table.namespace)?;
+        device(&Driver::get()?.current_card().filter(|card| card.arch == arch)?, compiler)
+    }
+
+    fn tuning_devices(&self, table: &str, namespaces: &[String]) -> Option<Vec<Device>> {
+        let (_, ordinal) = tuning::runtime_of(table).filter(|(runtime, _)| *runtime == "cuda")?;
+        let (_, compiler) = namespaces.iter().find_map(|name| store::parse(name))?;
+        let cards = cards()?.iter().enumerate().filter(|(n, _)| ordinal.is_none_or(|o| o == *n));
+        Some(distinct(cards.filter_map(|(_, card)| device(card, compiler))))
+    }
+
+    fn makes_up_timings(&self, device: &Device) -> bool {
+        matches!(device, Device::Cuda(_)) && crate::is_stand_in()
+    }
+
+    fn uses_ptxas(&self) -> bool {
+        true
+    }
+
+    fn oldest_driver(&self, ptx: &[u8]) -> Option<DriverVersion> {
+        // PTX that is newer than any we know is safe only on the driver that has just loaded it.
+        PtxVersion::of(ptx).and_then(PtxVersion::oldest_driver).or_else(driver_version)
+    }
+}

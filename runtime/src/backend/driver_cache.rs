@@ -1,0 +1,239 @@
+//! A Vulkan driver's own disk cache, the only place where its machine code is kept.
+//!
+//! Drivers learn of a folder through environment variables, which they read when the program
+//! opens its device. So the folder is chosen at installation and filled once the driver is known.
+
+use super::Sources;
+use crate::find::Bundles;
+use crate::{DriverUse, lock, process, warn};
+use frozen_kernels_bundle::vulkan::{Device, Family};
+use frozen_kernels_bundle::{BuildId, Bundle, Error, Kind, Platform};
+use frozen_kernels_host::cache::{Cache, Usage};
+use frozen_kernels_host::driver_files::{self, Listing, Variables};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{env, fs};
+
+/// Set beside the driver's variable, so that a child process can tell our folder from the user's.
+const OURS: &str = "FROZEN_KERNELS_DRIVER_FOLDER";
+/// Mesa writes its cache on a thread of its own, which the exit would cut short.
+const SETTLE: Duration = Duration::from_millis(100);
+
+pub struct DriverCache {
+    bundles: &'static Bundles,
+    /// The folder that the driver was told of, or why there is none.
+    folder: Result<Folder, String>,
+    families: Vec<Family>,
+    recording: bool,
+    state: Mutex<State>,
+}
+
+enum Folder {
+    /// Inside the disk cache, where what the driver adds lasts and counts towards the limit.
+    Cached(PathBuf, &'static Cache, BuildId),
+    /// Removed at exit.
+    Temporary(PathBuf),
+}
+
+impl Folder {
+    fn path(&self) -> &Path {
+        let (Self::Cached(path, ..) | Self::Temporary(path)) = self;
+        path
+    }
+}
+
+#[derive(Default)]
+struct State {
+    usage: DriverUse,
+    /// The folder before and after bundles were linked into it.
+    listings: Option<(Listing, Listing)>,
+}
+
+fn frozen_drivers(bundles: &Bundles) -> impl Iterator<Item = (&str, &Bundle, &Device)> {
+    bundles.ours().filter_map(|(shipped, bundle)| match &bundle.manifest().platform {
+        Platform::Vulkan(device) if bundle.entries(Kind::DRIVER_FILE).next().is_some() => {
+            Some((&*shipped.label, bundle, device))
+        }
+        _ => None,
+    })
+}
+
+impl DriverCache {
+    /// Points drivers at a folder of ours, if we have something to put there or were given a place.
+    /// Otherwise their own default folder is as good as ours.
+    pub fn prepare(sources: &Sources) -> Self {
+        let frozen: Vec<_> =
+            frozen_drivers(sources.bundles).map(|(.., d)| d.driver.family).collect();
+        let families = match sources {
+            Sources { recording: true, .. } => vec![Family::Mesa, Family::Nvidia],
+            Sources { is_chosen: true, cache: Some(_), .. } if frozen.is_empty() => {
+                vec![Family::Mesa]
+            }
+            _ => frozen.clone(),
+        };
+        let folder = redirect(sources, &families, !frozen.is_empty() || sources.recording);
+        Self {
+            bundles: sources.bundles,
+            folder,
+            families,
+            recording: sources.recording,
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.recording || frozen_drivers(self.bundles).next().is_some()
+    }
+
+    /// NVIDIA's driver reads its files when a device opens; Mesa looks for each when it needs it.
+    pub fn is_read_at_start(&self) -> bool {
+        self.folder.is_ok() && !self.recording && self.families.contains(&Family::Nvidia)
+    }
+
+    /// Writes out the driver files of the bundles that were frozen with exactly these drivers.
+    pub fn link(&self, attached: &[Device]) {
+        let folder = self.folder.as_ref().map(Folder::path);
+        let list = || folder.map(driver_files::list).unwrap_or_default();
+        let (before, mut usage) = (list(), DriverUse::default());
+        for device in attached {
+            let twins = frozen_drivers(self.bundles)
+                .filter(|(.., d)| (d.vendor, d.id) == (device.vendor, device.id));
+            let mut twins: Vec<_> = twins
+                .map(|(label, bundle, d)| (d.driver.difference(&device.driver), label, bundle))
+                .collect();
+            // Bundles for other drivers of this device matter only if none is for this one.
+            let has_match = twins.iter().any(|(difference, ..)| difference.is_none());
+            twins.retain(|(difference, ..)| difference.is_none() == has_match);
+            for (difference, label, bundle) in twins {
+                let lost = match (difference, folder) {
+                    (Some(difference), _) => {
+                        format!("{difference}. Freeze it again with this driver and machine")
+                    }
+                    (_, Err(why)) => why.clone(),
+                    (None, Ok(folder)) => match unpack(bundle, folder, &mut usage.linked) {
+                        Ok(()) => continue,
+                        Err(Error::Io(error)) => {
+                            format!("cannot write to {}: {error}", folder.display())
+                        }
+                        Err(_) => "it is damaged. Copy or freeze the bundle again".into(),
+                    },
+                };
+                usage.lost = Some(format!("the driver's part of {label} is not used: {lost}"));
+            }
+        }
+        if self.recording {
+            usage.lost = folder.err().map(|why| format!("the driver's cache is not frozen: {why}"));
+        }
+        usage.lost.iter().for_each(|lost| warn::once(lost));
+        *lock(&self.state) = State { usage, listings: Some((before, list())) };
+    }
+
+    pub fn usage(&self) -> DriverUse {
+        let mut state = lock(&self.state);
+        if let (Ok(folder), Some((_, linked))) = (&self.folder, &state.listings) {
+            let now = driver_files::list(folder.path());
+            state.usage.compiled =
+                now.iter().filter(|(path, size)| linked.get(*path) != Some(size)).count() as u64;
+        }
+        state.usage.clone()
+    }
+
+    pub fn finish(&self) {
+        let Ok(folder) = &self.folder else { return };
+        let mut compiled = 0;
+        while self.recording && lock(&self.state).listings.is_some() {
+            std::thread::sleep(SETTLE);
+            if std::mem::replace(&mut compiled, self.usage().compiled) == compiled {
+                break;
+            }
+        }
+        self.usage();
+        match (folder, lock(&self.state).listings.take()) {
+            (Folder::Temporary(path), _) => drop(fs::remove_dir_all(path)),
+            (Folder::Cached(path, cache, build), Some((before, _))) => {
+                let total = |files: &Listing| Usage {
+                    entries: files.len() as u64,
+                    bytes: files.values().sum(),
+                };
+                let added = total(&driver_files::list(path)) - total(&before);
+                if added != Usage::default() {
+                    let _ = cache.count_in(added, build);
+                }
+            }
+            (Folder::Cached(..), None) => {}
+        }
+    }
+}
+
+/// Chooses a folder and names it to the drivers of `families`.
+fn redirect(sources: &Sources, families: &[Family], is_needed: bool) -> Result<Folder, String> {
+    let variables: Vec<_> = families.iter().filter_map(|&family| Variables::of(family)).collect();
+    if variables.is_empty() {
+        return Err("this driver's cache is not known".into());
+    }
+    let is_theirs =
+        |name: &&&str| env::var_os(name).is_some_and(|value| Some(value) != env::var_os(OURS));
+    if let Some(name) = variables.iter().flat_map(|v| v.folders).find(is_theirs) {
+        return Err(format!("{name} is set, and that folder is left alone. Unset it"));
+    }
+
+    // NVIDIA's driver appends to its files, so a bundle's copy cannot be shared between processes.
+    let is_shareable = sources.recording || !families.contains(&Family::Nvidia);
+    let cached = sources.cache.filter(|_| is_shareable).and_then(|cache| {
+        let dir = cache.driver_dir(sources.build);
+        let is_writable = || {
+            cache
+                .scratch()
+                .and_then(|_| fs::create_dir_all(&dir))
+                .and_then(|()| tempfile::tempfile_in(&dir))
+                .is_ok()
+        };
+        (!is_needed || is_writable())
+            .then(|| Folder::Cached(dir.clone(), cache, sources.build.clone()))
+    });
+    let folder = cached.map_or_else(temporary, Ok)?;
+
+    let path = folder.path().as_os_str();
+    let switches = variables.iter().flat_map(|v| v.switches).map(|name| (*name, OsStr::new("1")));
+    let folders = variables.iter().map(|v| (v.folders[0], path));
+    if !process::set_variables(&folders.chain(switches).chain([(OURS, path)]).collect::<Vec<_>>()) {
+        if let Folder::Temporary(path) = &folder {
+            let _ = fs::remove_dir(path);
+        }
+        return Err(
+            "other threads were running at install(), so the driver could not be told of a \
+                    folder. Call install() before threads start, outside #[tokio::main]"
+                .into(),
+        );
+    }
+    Ok(folder)
+}
+
+fn temporary() -> Result<Folder, String> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let dir = builder.prefix("frozen-kernels-").tempdir();
+    dir.map(|dir| Folder::Temporary(dir.keep())).map_err(|_| {
+        "there is no writable folder for it. Point FROZEN_KERNELS_CACHE or TMPDIR at one".into()
+    })
+}
+
+/// Writes out every file that passes its checksum. The driver never sees part of one.
+fn unpack(bundle: &Bundle, folder: &Path, count: &mut u64) -> Result<(), Error> {
+    let results = bundle.entries(Kind::DRIVER_FILE).map(|entry| {
+        let file = bundle.driver_file(&entry)?;
+        let (path, bytes) = (folder.join(&file.path), file.contents.decompress()?);
+        if fs::read(&path).ok().as_ref() != Some(&bytes) {
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            let partial = tempfile::Builder::new().suffix(".tmp").tempfile_in(folder)?;
+            fs::write(&partial, bytes)?;
+            partial.persist(path).map_err(|error| error.error)?;
+        }
+        *count += 1;
+        Ok(())
+    });
+    results.collect::<Vec<_>>().into_iter().collect()
+}

@@ -1,0 +1,54 @@
+//! How CubeCL files what it measures: see `tune/tune_cache.rs` and `throughput/cache.rs` there.
+
+use cubecl_server::tune::PersistentCacheValue;
+use frozen_kernels_bundle::Verdict;
+use std::io::Write;
+
+const AUTOTUNE: &str = "autotune/";
+const THROUGHPUT: &str = "throughput/";
+
+/// Whether the namespace holds measurements.
+pub fn owns(namespace: &str) -> bool {
+    namespace.starts_with(AUTOTUNE) || namespace.starts_with(THROUGHPUT)
+}
+
+/// The runtime that a table names, and the device's ordinal if it names that too:
+/// `autotune/<version>/device-<type>-<ordinal>-<runtime>/<tuner>` or
+/// `throughput/<version>/<probe>/<runtime>_<device>`. A program may name its tuners otherwise.
+pub fn runtime_of(namespace: &str) -> Option<(&str, Option<usize>)> {
+    if let Some(rest) = namespace.strip_prefix(THROUGHPUT) {
+        return Some((rest.split('/').nth(2)?.split('_').next()?, None));
+    }
+    let mut device = namespace.split('/').nth(2)?.strip_prefix("device-")?.splitn(3, '-').skip(1);
+    let ordinal = device.next()?.parse().ok()?;
+    Some((device.next()?, Some(ordinal)))
+}
+
+/// Keeps the outcome of a race, and drops its timings and error texts.
+pub fn read(namespace: &str, value: Vec<u8>) -> Option<Verdict> {
+    if namespace.starts_with(THROUGHPUT) {
+        return Some(Verdict::Value(value));
+    }
+    let PersistentCacheValue { fastest_index, results, .. } =
+        ciborium::from_reader(&*value).ok()?;
+    let ran = results.into_iter().filter_map(|result| result.outcome.ok());
+    let mut viable: Vec<_> = ran.map(|outcome| outcome.index as u32).collect();
+    viable.sort();
+    Some(Verdict::Race { winner: fastest_index as u32, viable })
+}
+
+pub fn write(verdict: &Verdict, mut out: &mut [u8]) -> Option<()> {
+    match verdict {
+        Verdict::Value(bytes) => out.write_all(bytes).ok(),
+        Verdict::Race { winner, .. } => {
+            let fastest_index = *winner as usize;
+            let value = PersistentCacheValue {
+                fastest_index,
+                results: Vec::new(),
+                bounds: None,
+                limit: None,
+            };
+            ciborium::into_writer(&value, out).ok()
+        }
+    }
+}

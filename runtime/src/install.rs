@@ -1,0 +1,278 @@
+//! The life of an installation: set up once, started by the first launch, finished at exit.
+
+use crate::cubecl::{self, Descriptions};
+use crate::find::Bundles;
+use crate::keep::Keeper;
+use crate::link::Linker;
+use crate::watch::Watch;
+use crate::{Builder, Error, Kernels, Report, backend, contained, lock, process, warn};
+use frozen_kernels_bundle::{BuildId, Platform};
+use frozen_kernels_host::cache::{self, Cache};
+use frozen_kernels_host::probe;
+use frozen_kernels_host::session::{Outcome, Process, Request, Session};
+use frozen_kernels_host::vars::CachePlace;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Mutex, Once, OnceLock};
+
+static INSTALLED: OnceLock<Installation> = OnceLock::new();
+
+/// The one installation of a process.
+pub struct Installation {
+    pub linker: Linker,
+    watch: Watch,
+    keeper: Mutex<Keeper>,
+    descriptions: Option<&'static Descriptions>,
+    report_file: Option<PathBuf>,
+    session: Option<(Session, Process)>,
+    started: Once,
+    finished: AtomicBool,
+    /// The process that our threads run in. A forked child has our state and none of them.
+    owner: AtomicU32,
+}
+
+/// A handle on the installation, if there is one.
+pub fn existing() -> Option<Kernels> {
+    INSTALLED.get().map(|installed| Kernels(Some(installed)))
+}
+
+/// Installs, unless that has been done.
+pub fn once(settings: Builder) -> Result<Kernels, Error> {
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    let _alone = lock(&INSTALLING);
+    if let Some(kernels) = existing() {
+        return Ok(kernels);
+    }
+    let names = process::own_names();
+    let mut identity = Process {
+        pid: std::process::id(),
+        object: names.first().cloned().unwrap_or_default(),
+        build: cubecl::build_id(),
+        ..Process::default()
+    };
+    let session = Session::current();
+    let installation = Installation::new(settings, &names, session.clone(), identity.clone());
+    if let Some(session) = session {
+        identity.problem = installation.as_ref().err().map(Error::to_string);
+        let _ = session.publish(&identity);
+    }
+    let installation = installation?;
+    let installed = INSTALLED.get_or_init(|| installation);
+    crate::tuning::offer_all(&installed.linker);
+    cubecl::observe_launches(move |name| installed.launched(name));
+    process::at_exit(finish);
+    Ok(Kernels(Some(installed)))
+}
+
+fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+/// Whether the compilation log can be read without slowing a Vulkan device down.
+fn explains_by_default(bundles: &Bundles) -> bool {
+    let mut platforms = bundles.ours().map(|(_, bundle)| &bundle.manifest().platform).peekable();
+    platforms.peek().is_some()
+        && platforms.all(|platform| matches!(platform, Platform::Cuda(_)))
+        && probe::cuda::Driver::get().is_some()
+}
+
+impl Installation {
+    fn new(
+        mut settings: Builder,
+        names: &[PathBuf],
+        session: Option<Session>,
+        identity: Process,
+    ) -> Result<Self, Error> {
+        let started = std::time::Instant::now();
+        let request = session.as_ref().map(Session::request).transpose().map_err(Error::Session)?;
+        request.iter().for_each(|request| settings.obey(request));
+        let recording = matches!(request, Some(Request::Record { .. }));
+        let build: BuildId = identity.build.clone().ok_or(Error::NoBuildId)?;
+        cubecl::check_untouched()?;
+
+        let Builder {
+            paths,
+            embedded,
+            cache: place,
+            cache_size,
+            strict,
+            explain,
+            report,
+            cubecl: config,
+        } = settings;
+        let bundles = leak(Bundles::find(paths, embedded, names, &build));
+        let limit = cache_size.unwrap_or(cache::DEFAULT_LIMIT);
+        let cache = place.dir().filter(|_| !strict).map(|dir| leak(Cache::new(dir, limit)));
+        let explain = explain.unwrap_or_else(|| explains_by_default(bundles));
+        let descriptions = explain.then(|| Descriptions::open(recording)).flatten().map(leak);
+        let (store, descriptions) = cubecl::take_over(config, descriptions, recording)?;
+
+        let is_chosen = matches!(place, CachePlace::At(_));
+        let sources = backend::Sources { build: &build, bundles, cache, is_chosen, recording };
+        let linker = Linker {
+            backends: backend::all(&sources),
+            build,
+            bundles,
+            cache,
+            store,
+            strict,
+            request,
+            tally: Mutex::default(),
+            assembler: Default::default(),
+            shelves: OnceLock::new(),
+            launched_as: Mutex::default(),
+        };
+        lock(&linker.tally).linking = started.elapsed();
+        Ok(Self {
+            linker,
+            watch: Watch::new(strict || recording),
+            keeper: Mutex::new(Keeper::new(descriptions)),
+            descriptions,
+            report_file: report,
+            owner: identity.pid.into(),
+            session: session.map(|session| (session, identity)),
+            started: Once::new(),
+            finished: false.into(),
+        })
+    }
+
+    /// Called for every launch.
+    #[inline]
+    fn launched(&'static self, name: &'static str) {
+        if self.watch.is_tracing() {
+            contained(|| {
+                self.started.call_once(|| self.start());
+                self.watch.launched(&self.linker, name);
+            });
+        }
+    }
+
+    /// Threads start here and not in `install()`, so that a program can still fork in between.
+    fn start(&'static self) {
+        self.owner.store(std::process::id(), Ordering::Relaxed);
+        // Handlers run last in, first out: this one runs while the drivers are still alive.
+        process::at_exit(finish);
+        let linker = &self.linker;
+        let devices = linker.open_devices();
+        devices.iter().for_each(|device| lock(&linker.tally).met(device));
+        if devices.is_empty() {
+            let others = linker.backends.iter().flat_map(|backend| backend.start_without_store());
+            others.for_each(|device| lock(&linker.tally).met(&device));
+            if linker.request.is_none() && !linker.strict {
+                linker.store.hand_back();
+            }
+        }
+        if let Some((session, identity)) =
+            self.session.as_ref().filter(|(_, p)| p.pid != std::process::id())
+        {
+            let _ = session.publish(&Process { pid: std::process::id(), ..identity.clone() });
+        }
+        self.descriptions.inspect(|log| log.start());
+        // Without the thread, launches stay traced and the exit still collects.
+        let _ = std::thread::Builder::new().name("frozen-kernels".into()).spawn(move || {
+            while !self.finished.load(Ordering::Relaxed) {
+                std::thread::sleep(self.watch.tick(linker));
+                self.flush();
+            }
+        });
+    }
+
+    fn is_owner(&self) -> bool {
+        self.owner.load(Ordering::Relaxed) == std::process::id()
+    }
+
+    /// Collects what CubeCL has compiled or measured.
+    pub fn flush(&'static self) {
+        if self.is_owner() {
+            contained(|| {
+                let mut keeper = lock(&self.keeper);
+                self.watch.compiled(&self.linker, &keeper.collect(&self.linker));
+            });
+        }
+    }
+
+    pub fn report(&'static self) -> Report {
+        self.flush();
+        self.linker.report()
+    }
+
+    fn finish(&'static self) {
+        self.linker.assembler.stop();
+        self.flush();
+        // Waits for a write in progress, and keeps another from starting.
+        let keeper = lock(&self.keeper);
+        self.linker.backends.iter().for_each(|backend| backend.finish());
+        if self.started.is_completed() {
+            self.warn_of_waste();
+        }
+        self.publish(keeper.failure.clone().filter(|_| self.linker.is_recording()));
+    }
+
+    fn warn_of_waste(&self) {
+        let report = self.linker.report();
+        if self.linker.store.was_switched() {
+            warn::once(
+                "the program switched CubeCL's environment after install(), so bundles and the disk \
+                 cache were bypassed from then on. Remove its own kernel cache",
+            );
+        } else if report.bundle + report.driver.linked == 0
+            && let Some(unused) = report.bundles.first().and_then(|bundle| bundle.unused.as_ref())
+            && !warn::has_explained_a_miss()
+        {
+            warn::once(unused);
+        }
+        if let Some(cache) = self.linker.cache.filter(|cache| cache.overflowed()) {
+            warn::once(&format!(
+                "this program's kernels do not fit the disk cache's limit of {} bytes, so some will \
+                 be compiled again. Raise FROZEN_KERNELS_CACHE_SIZE",
+                cache.limit()
+            ));
+        }
+    }
+
+    fn publish(&self, problem: Option<String>) {
+        if self.report_file.is_none() && self.session.is_none() {
+            return;
+        }
+        let report = self.linker.report();
+        if let Some(file) = &self.report_file {
+            let json = serde_json::to_string_pretty(&report).map_err(std::io::Error::from);
+            if let Err(error) = json.and_then(|json| std::fs::write(file, json + "\n")) {
+                warn::once(&format!("cannot write the report to {}: {error}", file.display()));
+            }
+        }
+        if let Some((session, identity)) = &self.session {
+            let seen = self.watch.seen();
+            let tally = lock(&self.linker.tally);
+            let outcome = Some(Outcome {
+                report,
+                cubecl: cubecl::version(),
+                devices: tally.devices.clone(),
+                launched: self.started.is_completed(),
+                rejected: seen.into_iter().filter(|key| !tally.kernels.contains_key(key)).collect(),
+                kernels: tally.kernels.clone(),
+            });
+            let _ = session.publish(&Process {
+                pid: std::process::id(),
+                problem,
+                outcome,
+                ..identity.clone()
+            });
+        }
+    }
+}
+
+/// Writes the report now, for a process that is about to end without its exit handlers.
+pub fn publish() {
+    if let Some(installed) = INSTALLED.get() {
+        installed.publish(None);
+    }
+}
+
+extern "C" fn finish() {
+    if let Some(installed) = INSTALLED.get().filter(|installed| installed.is_owner())
+        && !installed.finished.swap(true, Ordering::Relaxed)
+    {
+        contained(|| installed.finish());
+    }
+}

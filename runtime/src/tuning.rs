@@ -1,0 +1,100 @@
+//! Tuning results: handed to CubeCL, and kept, only for the device that measured them.
+
+use crate::cubecl::{Room, tuning as codec};
+use crate::link::Linker;
+use crate::lock;
+use frozen_kernels_bundle::{CardSet, Device, Error, Key, Kind, Platform, Tuning, Verdict};
+use frozen_kernels_host::session::Request;
+use std::collections::HashMap;
+
+/// The devices that a result holds for.
+enum Scope {
+    /// From a bundle: these cards of its platform, under any driver.
+    Model(&'static Platform, CardSet),
+    /// From the disk cache: this card under this driver.
+    Exactly(Platform),
+}
+
+impl Scope {
+    fn covers(&self, device: &Device) -> bool {
+        match self {
+            Self::Model(platform, cards) => platform.same_model(device).meets(*cards),
+            Self::Exactly(platform) => *platform == device.platform(),
+        }
+    }
+}
+
+/// Offers every known result. A tuner reads its table once, possibly before the first launch, so
+/// this happens at installation; which card is asking is found out when it reads.
+pub fn offer_all(linker: &'static Linker) {
+    let shipped = linker.bundles.ours().flat_map(|(_, bundle)| {
+        bundle.entries(Kind::TUNING).filter_map(|entry| {
+            Some((
+                Scope::Model(&bundle.manifest().platform, entry.cards),
+                bundle.tuning(&entry).ok()?,
+            ))
+        })
+    });
+    let cached = linker.cache.into_iter().flat_map(|cache| cache.tunings(&linker.build));
+    let cached = cached.map(|(manifest, tuning)| (Scope::Exactly(manifest.platform), tuning));
+
+    let mut by_subject = HashMap::<_, Vec<_>>::new();
+    for (scope, tuning) in shipped.chain(cached) {
+        let key = tuning.key();
+        let Tuning { table, subject, verdict } = tuning;
+        by_subject
+            .entry((table, subject))
+            .or_default()
+            .push((scope, replayed(linker, key, verdict)));
+    }
+    for ((table, subject), verdicts) in by_subject {
+        let namespace = table.clone();
+        linker.store.offer(&table, &subject, Room::Tuning, move |out| {
+            let device = measured_on(linker, &namespace)?;
+            let (_, verdict) = verdicts.iter().find(|(scope, _)| scope.covers(&device))?;
+            lock(&linker.tally).tunings_reused += 1;
+            codec::write(verdict, out)
+        });
+    }
+}
+
+fn replayed(linker: &Linker, key: Key, mut verdict: Verdict) -> Verdict {
+    if let Some(Request::Record { replay: Some(replay), .. }) = &linker.request
+        && let Verdict::Race { winner, viable } = &mut verdict
+    {
+        *winner = replay.winner(key, viable).unwrap_or(*winner);
+    }
+    verdict
+}
+
+/// The device that a tuning table is about. CubeCL's name for the table holds no card, so with
+/// several kinds of device this may be unknown, and then the table is neither filled nor kept.
+fn measured_on(linker: &'static Linker, table: &str) -> Option<Device> {
+    let namespaces = linker.store.namespaces();
+    let named =
+        linker.backends.iter().find_map(|backend| backend.tuning_devices(table, &namespaces));
+    let [device] = named.unwrap_or_else(|| linker.open_devices()).try_into().ok()?;
+    Some(device)
+}
+
+/// Stores a result that CubeCL has just measured.
+pub fn keep(
+    linker: &'static Linker,
+    table: &str,
+    subject: Vec<u8>,
+    value: Vec<u8>,
+) -> Result<(), Error> {
+    lock(&linker.tally).tunings_measured += 1;
+    let Some(cache) = linker.cache else { return Ok(()) };
+    let Some((device, verdict)) = measured_on(linker, table).zip(codec::read(table, value)) else {
+        return Ok(());
+    };
+    // A recording's spool takes made-up timings in order to replay them; no bundle does.
+    if linker.backends.iter().any(|backend| backend.makes_up_timings(&device))
+        && !linker.is_recording()
+    {
+        return Ok(());
+    }
+    cache
+        .put_tuning(&linker.manifest(&device), Tuning { table: table.to_owned(), subject, verdict })
+}

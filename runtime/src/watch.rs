@@ -1,0 +1,125 @@
+//! Getting kernels into CubeCL's store before CubeCL looks for them.
+//!
+//! The store has no hook for a miss, so there are two regimes. While new kernels keep coming, each
+//! launch is *traced*: its key is learnt, and that kernel alone is offered, so a start costs what
+//! it uses. Tracing slows every launch, so after a quiet second a background thread offers all
+//! that the sources hold and turns it off. A compilation turns it on again.
+
+use crate::cubecl::LaunchTrace;
+use crate::link::{Linker, Route};
+use crate::lock;
+use frozen_kernels_bundle::Key;
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+const QUIET: Duration = Duration::from_secs(1);
+const TICK_WHILE_TRACING: Duration = Duration::from_millis(20);
+const TICK_WHILE_QUIET: Duration = Duration::from_millis(250);
+
+/// The watch over launches.
+pub struct Watch {
+    tracing: AtomicBool,
+    state: Mutex<State>,
+}
+
+struct State {
+    trace: Option<LaunchTrace>,
+    /// When each traced kernel was first launched.
+    seen: HashMap<Key, Instant>,
+    /// The routes, and the numbers of open namespaces and shelves that they were made from.
+    routes: Option<((usize, usize), Vec<Route>)>,
+    last_news: Instant,
+    last_compiled: Instant,
+    /// Set where tracing must go on for ever.
+    endless: bool,
+}
+
+impl Watch {
+    pub fn new(endless: bool) -> Self {
+        let (trace, now) = (Some(LaunchTrace::start()), Instant::now());
+        let state = State {
+            trace,
+            seen: HashMap::new(),
+            routes: None,
+            last_news: now,
+            last_compiled: now,
+            endless,
+        };
+        Self { tracing: true.into(), state: Mutex::new(state) }
+    }
+
+    #[inline]
+    pub fn is_tracing(&self) -> bool {
+        self.tracing.load(Ordering::Acquire)
+    }
+
+    /// Offers the kernels that were launched since the last call. Runs on the launching thread
+    /// before the launch is queued. The lock makes a thread wait whose key another has taken.
+    pub fn launched(&self, linker: &'static Linker, name: &'static str) {
+        let mut state = lock(&self.state);
+        let mut keys = state.trace.as_mut().map(LaunchTrace::take).unwrap_or_default();
+        let is_certain = keys.len() == 1;
+        keys.retain(|key| !state.seen.contains_key(key));
+        if keys.is_empty() {
+            return;
+        }
+        let started = Instant::now();
+        let basis = (linker.store.opened().len(), lock(linker.shelves()).len());
+        let known = state.routes.take().filter(|(known, _)| *known == basis);
+        let (_, routes) = known.unwrap_or_else(|| (basis, linker.routes()));
+        for &key in &keys {
+            state.seen.insert(key, started);
+            linker.offer(&routes, key);
+        }
+        (state.routes, state.last_news) = (Some((basis, routes)), started);
+        drop(state);
+        lock(&linker.tally).linking += started.elapsed();
+
+        if linker.strict {
+            lock(&linker.launched_as)
+                .extend(keys.first().filter(|_| is_certain).map(|&key| (key, name)));
+            keys.into_iter().for_each(|key| linker.demand(key));
+        }
+    }
+
+    /// Notes that CubeCL has compiled these kernels.
+    pub fn compiled(&self, linker: &Linker, keys: &[Key]) {
+        if keys.is_empty() {
+            return;
+        }
+        let (mut state, now) = (lock(&self.state), Instant::now());
+        // A launch that was not traced has no known start, and goes uncounted.
+        if let Some(launched) = keys.iter().filter_map(|key| state.seen.get(key)).min() {
+            lock(&linker.tally).compiling += now - state.last_compiled.max(*launched);
+        }
+        (state.last_compiled, state.last_news) = (now, now);
+        state.trace.get_or_insert_with(LaunchTrace::start);
+        self.tracing.store(true, Ordering::Release);
+    }
+
+    /// Stops tracing if nothing new has come for a while. Returns how long to sleep.
+    pub fn tick(&self, linker: &'static Linker) -> Duration {
+        let state = lock(&self.state);
+        if state.last_news.elapsed() < QUIET {
+            return TICK_WHILE_TRACING;
+        }
+        if self.is_tracing() && !state.endless {
+            drop(state);
+            let all_offered = linker.offer_all();
+            let mut state = lock(&self.state);
+            state.endless = !all_offered;
+            if all_offered {
+                self.tracing.store(false, Ordering::Release);
+                state.trace = None;
+            }
+        }
+        TICK_WHILE_QUIET
+    }
+
+    /// The kernels that were traced.
+    pub fn seen(&self) -> Vec<Key> {
+        lock(&self.state).seen.keys().copied().collect()
+    }
+}

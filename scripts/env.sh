@@ -1,0 +1,21 @@
+# Source this file to get the build environment: `. scripts/env.sh`.
+# `scripts/setup` installs what it points to.
+
+# Outside the checkout, so that every clone shares one build of CubeCL.
+export FREEZE_KERNELS_BUILD="${FREEZE_KERNELS_BUILD:-${XDG_CACHE_HOME:-$HOME/.cache}/freeze-kernels-build}"
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$FREEZE_KERNELS_BUILD/target}"
+
+# CubeCL's build script looks for LLVM under XDG_DATA_HOME and downloads it there if it finds none.
+export XDG_DATA_HOME="$FREEZE_KERNELS_BUILD/data"
+
+# ptxas and libdevice, from NVIDIA's wheel.
+export CUDA_PATH="$FREEZE_KERNELS_BUILD/cuda/nvidia/cuda_nvcc"
+
+# lavapipe, a Vulkan device that needs no GPU. Without it, the machine's own driver serves.
+_lavapipe="$FREEZE_KERNELS_BUILD/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json"
+if [ -f "$_lavapipe" ]; then
+    export VK_DRIVER_FILES="$_lavapipe" VK_ICD_FILENAMES="$_lavapipe"
+fi
+unset _lavapipe
+
+export PATH="$CARGO_TARGET_DIR/release:$PATH"
