@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Source this file to get the build environment: `. scripts/env.sh`.
 # `scripts/setup` installs what it points to.
 
@@ -15,7 +16,12 @@ export CUDA_PATH="$FREEZE_KERNELS_BUILD/cuda/nvidia/cuda_nvcc"
 _lavapipe="$FREEZE_KERNELS_BUILD/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json"
 if [ -f "$_lavapipe" ]; then
     export VK_DRIVER_FILES="$_lavapipe" VK_ICD_FILENAMES="$_lavapipe"
+    # wgpu also probes OpenGL, which would load the system's older libxcb ahead of lavapipe's.
+    export __EGL_VENDOR_LIBRARY_FILENAMES=/dev/null
 fi
 unset _lavapipe
+
+# The model of the Burn example, which `scripts/setup --full` fetches.
+export FREEZE_KERNELS_MODEL="$FREEZE_KERNELS_BUILD/all-MiniLM-L6-v2"
 
 export PATH="$CARGO_TARGET_DIR/release:$PATH"
