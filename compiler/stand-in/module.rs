@@ -6,6 +6,7 @@ use crate::*;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::Duration;
 
 unsafe extern "C" {
     fn mincore(address: usize, len: usize, pages: *mut u8) -> c_int;
@@ -18,7 +19,13 @@ pub struct Module {
 
 pub struct Function {
     nanoseconds: u64,
+    wait: Duration,
 }
+
+/// CubeCL times this probe by the wall clock, and scales its loop count from shape to shape until a
+/// launch takes 20 ms. If launches took no time, the count would overflow and end the probe
+/// before its later kernels were recorded. A real card spends this time too.
+const TIMED_PROBE: (&str, Duration) = ("compute_direct_throughput", Duration::from_millis(20));
 
 /// Whether these addresses are mapped, so that a damaged image is refused instead of crashing.
 fn is_mapped(start: usize, len: usize) -> bool {
@@ -82,8 +89,9 @@ answering! {
         module.entry_points.iter().find(|known| **known == name).ok_or(NOT_FOUND).inspect_err(refused)?;
         // Between 0.1 and 1.1 ms, so that each seed makes other candidates win.
         let mut hasher = DefaultHasher::new();
-        (SETTINGS.seed, name).hash(&mut hasher);
-        Ok(Box::leak(Box::new(Function { nanoseconds: 100_000 + hasher.finish() % 1_000_000 })))
+        (SETTINGS.seed, &name).hash(&mut hasher);
+        let wait = if name.starts_with(TIMED_PROBE.0) { TIMED_PROBE.1 } else { Duration::ZERO };
+        Ok(Box::leak(Box::new(Function { nanoseconds: 100_000 + hasher.finish() % 1_000_000, wait })))
     }
 }
 
@@ -118,7 +126,9 @@ pub unsafe extern "C" fn cuLaunchKernel(
         note("launch", "");
     }
     // SAFETY: functions are never freed.
-    stream::pass_time(unsafe { &*function }.nanoseconds);
+    let Function { nanoseconds, wait } = unsafe { &*function };
+    stream::pass_time(*nanoseconds);
+    std::thread::sleep(*wait);
     SUCCESS
 }
 

@@ -68,7 +68,12 @@ impl Linker {
 
     /// The devices behind the namespaces that CubeCL has opened.
     pub fn open_devices(&'static self) -> Vec<Device> {
-        let routes = self.store.opened().into_iter().filter_map(|name| self.route_of(&name));
+        self.devices_behind(&self.store.opened())
+    }
+
+    /// The devices behind those of `namespaces` that hold kernels.
+    pub fn devices_behind(&'static self, namespaces: &[String]) -> Vec<Device> {
+        let routes = namespaces.iter().filter_map(|name| self.route_of(name));
         routes.flat_map(|route| route.backend.devices(&route.table)).collect()
     }
 

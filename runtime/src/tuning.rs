@@ -70,10 +70,10 @@ fn replayed(linker: &Linker, key: Key, mut verdict: Verdict) -> Verdict {
 /// The device that a tuning table is about. CubeCL's name for the table holds no card, so with
 /// several kinds of device this may be unknown, and then the table is neither filled nor kept.
 fn measured_on(linker: &'static Linker, table: &str) -> Option<Device> {
-    let namespaces = linker.store.namespaces();
+    let namespaces = linker.store.last_listed();
     let named =
         linker.backends.iter().find_map(|backend| backend.tuning_devices(table, &namespaces));
-    let [device] = named.unwrap_or_else(|| linker.open_devices()).try_into().ok()?;
+    let [device] = named.unwrap_or_else(|| linker.devices_behind(&namespaces)).try_into().ok()?;
     Some(device)
 }
 

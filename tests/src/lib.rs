@@ -1,1 +1,154 @@
+//! What the end-to-end tests and the benchmark share: a scratch folder with programs in it, and
+//! commands that run there with a known environment.
 
+mod outcome;
+
+pub use outcome::{Outcome, Run, Usage};
+
+use freeze_kernels::Target;
+use freeze_kernels::stand_in::{JOURNAL, Journal, Machine, StandIn};
+use frozen_kernels_host::report::Report;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+/// The variables of `scripts/env.sh` that programs need. All others are cleared.
+const KEPT: [&str; 5] =
+    ["PATH", "CUDA_PATH", "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "__EGL_VENDOR_LIBRARY_FILENAMES"];
+
+/// The checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A file that Cargo has built.
+pub fn built(name: &str) -> PathBuf {
+    let path = variable("CARGO_TARGET_DIR").join("release").join(name);
+    assert!(path.exists(), "{} is missing: run scripts/test", path.display());
+    path
+}
+
+/// A path that `scripts/env.sh` sets.
+pub fn variable(name: &str) -> PathBuf {
+    env::var_os(name).unwrap_or_else(|| panic!("{name} is unset: source scripts/env.sh")).into()
+}
+
+/// Every file below `dir`, in order.
+pub fn files_below(dir: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(dir).sort_by_file_name().into_iter().flatten();
+    entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+}
+
+/// A scratch folder, with a home and a temporary folder of its own.
+pub struct Site {
+    dir: tempfile::TempDir,
+    stand_in: StandIn,
+}
+
+impl Site {
+    /// A site with these programs in it.
+    pub fn with(programs: &[&str]) -> Self {
+        let dir = tempfile::Builder::new()
+            .permissions(PermissionsExt::from_mode(0o755))
+            .tempdir()
+            .unwrap();
+        for name in ["home", "tmp", "driver"] {
+            fs::create_dir(dir.path().join(name)).unwrap();
+        }
+        let site = Self { stand_in: StandIn::write(&dir.path().join("driver")).unwrap(), dir };
+        programs.iter().for_each(|name| site.place(&built(name), name));
+        site
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// Puts a copy of a program at `name`, replacing what is there.
+    pub fn place(&self, program: &Path, name: &str) {
+        let to = self.path(name);
+        fs::create_dir_all(to.parent().unwrap()).unwrap();
+        let _ = fs::remove_file(&to);
+        // `cp`, because a file that this process writes could be busy in a sibling's fork.
+        if fs::hard_link(program, &to).is_err() {
+            Command::new("cp").arg(program).arg(&to).run().ok();
+        }
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// A command line, split at spaces, without a disk cache. It writes its report here.
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace();
+        let program = match words.next().unwrap() {
+            "freeze-kernels" => built("freeze-kernels"),
+            local if local.starts_with("./") => self.path(&local[2..]),
+            other => other.into(),
+        };
+        let mut command = Command::new(program);
+        command.args(words).current_dir(&self.dir).stdin(Stdio::null()).env_clear();
+        command.envs(KEPT.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        command.env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
+        command
+            .env("FROZEN_KERNELS_CACHE", "off")
+            .env("FROZEN_KERNELS_REPORT", self.path("report.json"));
+        command
+    }
+
+    /// Runs `freeze-kernels` with these arguments.
+    pub fn tool(&self, arguments: &str) -> Outcome {
+        self.command(&format!("freeze-kernels {arguments}")).run()
+    }
+
+    /// The stand-in's own variables, for `cards` such as `a10g` or `t4,l4@12.4`.
+    pub fn machine(&self, cards: &str) -> Vec<(&'static str, std::ffi::OsString)> {
+        let (names, driver) = cards.split_once('@').unwrap_or((cards, "12.8"));
+        let card = |name| match Target::parse(name, self.dir.path()).unwrap() {
+            Target::Simulated(target) => target.cards[0].clone(),
+            Target::Attached(_) => panic!("{name} is no card"),
+        };
+        let machine = Machine {
+            cards: names.split(',').map(card).collect(),
+            driver: driver.parse().unwrap(),
+            seed: 1,
+        };
+        let mut variables = self.stand_in.environment(&machine);
+        variables.push((JOURNAL, self.path("journal").into()));
+        variables
+    }
+
+    /// A command on the stand-in, as production would run it.
+    pub fn on(&self, cards: &str, line: &str) -> Command {
+        let mut command = self.command(line);
+        command.envs(self.machine(cards));
+        command
+    }
+
+    /// Takes the report of the last run.
+    pub fn report(&self) -> Report {
+        let report = serde_json::from_slice(&self.read("report.json")).unwrap();
+        fs::remove_file(self.path("report.json")).unwrap();
+        report
+    }
+
+    /// Takes the last run's counts of kernels from bundles, from disk and from JIT.
+    pub fn origins(&self) -> [u64; 3] {
+        let report = self.report();
+        [report.bundle, report.disk, report.jit]
+    }
+
+    /// Takes what the stand-in has been handed since the last call.
+    pub fn journal(&self) -> Journal {
+        let journal = Journal::read(&self.path("journal"));
+        let _ = fs::remove_file(self.path("journal"));
+        journal
+    }
+}

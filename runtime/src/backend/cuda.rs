@@ -77,7 +77,8 @@ impl Backend for Cuda {
 
     fn tuning_devices(&self, table: &str, namespaces: &[String]) -> Option<Vec<Device>> {
         let (_, ordinal) = tuning::runtime_of(table).filter(|(runtime, _)| *runtime == "cuda")?;
-        let (_, compiler) = namespaces.iter().find_map(|name| store::parse(name))?;
+        let opened = namespaces.iter().find_map(|name| store::parse(name));
+        let compiler = opened.map_or(Compiler::Llvm, |(_, compiler)| compiler);
         let cards = cards()?.iter().enumerate().filter(|(n, _)| ordinal.is_none_or(|o| o == *n));
         Some(distinct(cards.filter_map(|(_, card)| device(card, compiler))))
     }

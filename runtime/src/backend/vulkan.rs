@@ -65,8 +65,12 @@ impl Backend for Vulkan {
 
     fn tuning_devices(&self, table: &str, namespaces: &[String]) -> Option<Vec<Device>> {
         tuning::runtime_of(table).filter(|(runtime, _)| runtime.starts_with("wgpu"))?;
-        let in_use =
-            self.attached().iter().filter(|device| namespaces.contains(&store::namespace(device)));
+        // Before the first launch no namespace is known, and any device may be the one.
+        let is_known = namespaces.iter().any(|name| store::Vulkan.owns(name));
+        let in_use = self
+            .attached()
+            .iter()
+            .filter(|device| !is_known || namespaces.contains(&store::namespace(device)));
         Some(distinct(in_use.cloned().map(Device::Vulkan)))
     }
 

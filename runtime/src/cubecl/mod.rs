@@ -133,6 +133,8 @@ pub fn take_over(
     if recording {
         config.autotune.disable_cache = false;
         config.autotune.disable_short_circuit = true;
+        // The adaptive schedule may pass over candidates, by timings that are made up.
+        config.autotune.bench.adaptive &= !crate::is_stand_in();
     }
     let logger = &mut config.compilation.logger;
     let descriptions =

@@ -19,6 +19,7 @@ pub struct Store {
     unopened: Mutex<BTreeSet<String>>,
     /// Namespaces that we have filled.
     filled: Mutex<BTreeSet<String>>,
+    last_listed: Mutex<Vec<String>>,
     handed_back: AtomicBool,
 }
 
@@ -41,6 +42,7 @@ impl Store {
             blank,
             unopened: Mutex::default(),
             filled: Mutex::default(),
+            last_listed: Mutex::default(),
             handed_back: false.into(),
         }
     }
@@ -66,7 +68,14 @@ impl Store {
         let mut names: Vec<_> =
             MemoryStorage::namespaces().into_iter().map(|n| n.namespace).collect();
         names.sort();
+        names.clone_into(&mut lock(&self.last_listed));
         names
+    }
+
+    /// What [`Self::namespaces`] last returned. A tuner fills its placeholders while it holds its
+    /// table's lock, when any other use of the store would deadlock.
+    pub fn last_listed(&self) -> Vec<String> {
+        lock(&self.last_listed).clone()
     }
 
     /// The namespaces that CubeCL is known to have opened.

@@ -52,7 +52,8 @@ fn batch(size: usize, step: usize, device: &Device) -> (Tensor<4>, Tensor<1, Int
         let (image, y, x) = (n / (SIDE * SIDE), n / SIDE % SIDE, n % SIDE);
         (([x, y][image % 2] + image / 2 + step) / 2 % 2) as f32
     };
-    let images = TensorData::new((0..size * SIDE * SIDE).map(pixel).collect(), [size, 1, SIDE, SIDE]);
+    let images =
+        TensorData::new((0..size * SIDE * SIDE).map(pixel).collect(), [size, 1, SIDE, SIDE]);
     let labels = TensorData::new((0..size as i32).map(|image| image % 2).collect(), [size]);
     (Tensor::from_data(images, device), Tensor::from_data(labels, device))
 }

@@ -49,8 +49,12 @@ struct Checkpoint<'a>(SafeTensors<'a>, &'a Device);
 impl Checkpoint<'_> {
     fn tensor<const D: usize>(&self, name: &str) -> Result<Tensor<D>> {
         let view = self.0.tensor(name).with_context(|| format!("the checkpoint lacks {name}"))?;
-        ensure!(view.dtype() == Dtype::F32 && view.shape().len() == D, "{name} is not an f32 tensor of rank {D}");
-        let values: Vec<_> = view.data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        ensure!(
+            view.dtype() == Dtype::F32 && view.shape().len() == D,
+            "{name} is not an f32 tensor of rank {D}"
+        );
+        let values: Vec<_> =
+            view.data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
         Ok(Tensor::from_data(TensorData::new(values, view.shape().to_vec()), self.1))
     }
 
@@ -62,7 +66,8 @@ impl Checkpoint<'_> {
         let norm = |name| self.affine(&format!("encoder.layer.{index}.{name}.LayerNorm"));
         // PyTorch stores a projection as outputs by inputs.
         let dense = |name| {
-            let Affine::<2>(weight, bias) = self.affine(&format!("encoder.layer.{index}.{name}"))?;
+            let Affine::<2>(weight, bias) =
+                self.affine(&format!("encoder.layer.{index}.{name}"))?;
             anyhow::Ok(Affine(weight.transpose(), bias))
         };
         Ok(Layer {
@@ -80,7 +85,9 @@ impl Checkpoint<'_> {
 
 impl Bert {
     pub fn load(config: &Path, weights: &Path, device: Device) -> Result<Self> {
-        let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let read = |path: &Path| {
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+        };
         let settings: Settings = serde_json::from_slice(&read(config)?)?;
         let weights = read(weights)?;
         let checkpoint = Checkpoint(SafeTensors::deserialize(&weights)?, &device);
@@ -89,7 +96,9 @@ impl Bert {
             positions: checkpoint.tensor("embeddings.position_embeddings.weight")?,
             segments: checkpoint.tensor("embeddings.token_type_embeddings.weight")?,
             norm: checkpoint.affine("embeddings.LayerNorm")?,
-            layers: (0..settings.num_hidden_layers).map(|index| checkpoint.layer(index)).collect::<Result<_>>()?,
+            layers: (0..settings.num_hidden_layers)
+                .map(|index| checkpoint.layer(index))
+                .collect::<Result<_>>()?,
             settings,
             device: device.clone(),
         };
@@ -104,7 +113,10 @@ impl Bert {
     /// The unit vector of `tokens`, which are padded to `length`.
     pub fn embed(&self, tokens: &[u32], length: usize) -> Result<Vec<f32>> {
         let ids = |id: &dyn Fn(usize) -> i32| {
-            Tensor::<2, Int>::from_data(TensorData::new((0..length).map(id).collect(), [1, length]), &self.device)
+            Tensor::<2, Int>::from_data(
+                TensorData::new((0..length).map(id).collect(), [1, length]),
+                &self.device,
+            )
         };
         let present: Vec<_> = (0..length).map(|i| f32::from(i < tokens.len())).collect();
         let present = Tensor::<1>::from_data(TensorData::new(present, [length]), &self.device);
@@ -116,10 +128,13 @@ impl Bert {
         let mut x = self.normalise(x, &self.norm);
         let ([.., width], heads) = (x.dims(), self.settings.num_attention_heads);
         for layer in &self.layers {
-            let [query, key, value] = [&layer.query, &layer.key, &layer.value]
-                .map(|affine| affine.project(x.clone()).reshape([1, length, heads, width / heads]).swap_dims(1, 2));
-            let scores = query.matmul(key.transpose()) / ((width / heads) as f32).sqrt() + penalty.clone();
-            let mixed = softmax(scores, 3).matmul(value).swap_dims(1, 2).reshape([1, length, width]);
+            let [query, key, value] = [&layer.query, &layer.key, &layer.value].map(|affine| {
+                affine.project(x.clone()).reshape([1, length, heads, width / heads]).swap_dims(1, 2)
+            });
+            let scores =
+                query.matmul(key.transpose()) / ((width / heads) as f32).sqrt() + penalty.clone();
+            let mixed =
+                softmax(scores, 3).matmul(value).swap_dims(1, 2).reshape([1, length, width]);
             x = self.normalise(layer.attended.project(mixed) + x, &layer.attended_norm);
             let fed = layer.narrow.project(gelu(layer.widen.project(x.clone())));
             x = self.normalise(fed + x, &layer.norm);

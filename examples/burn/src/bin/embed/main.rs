@@ -40,26 +40,43 @@ fn main() -> Result<()> {
         None => hf_hub::api::sync::ApiBuilder::from_env()
             .build()
             .and_then(|hub| hub.model(MODEL.into()).get(name))
-            .with_context(|| format!("cannot download {name} of {MODEL}; pass a folder with --model")),
+            .with_context(|| {
+                format!("cannot download {name} of {MODEL}; pass a folder with --model")
+            }),
     };
-    let mut tokenizer = Tokenizer::from_file(file("tokenizer.json")?).map_err(|e| anyhow!("tokenizer.json: {e}"))?;
+    let mut tokenizer = Tokenizer::from_file(file("tokenizer.json")?)
+        .map_err(|e| anyhow!("tokenizer.json: {e}"))?;
     let truncation = TruncationParams { max_length: LENGTHS[2], ..TruncationParams::default() };
-    tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(|error| anyhow!(error))?;
-    let model = bert::Bert::load(&file("config.json")?, &file("model.safetensors")?, args.device.device())?;
+    tokenizer
+        .with_padding(None)
+        .with_truncation(Some(truncation))
+        .map_err(|error| anyhow!(error))?;
+    let model =
+        bert::Bert::load(&file("config.json")?, &file("model.safetensors")?, args.device.device())?;
     let loaded = started.elapsed();
 
     let texts: Box<dyn Iterator<Item = std::io::Result<String>>> = match &args.texts[..] {
-        _ if args.warm_up => Box::new(LENGTHS.into_iter().map(|length| Ok("a ".repeat(length - 2)))),
+        _ if args.warm_up => {
+            Box::new(LENGTHS.into_iter().map(|length| Ok("a ".repeat(length - 2))))
+        }
         [] => Box::new(std::io::stdin().lines()),
         texts => Box::new(texts.iter().cloned().map(Ok)),
     };
     let mut timings = args.timings.as_ref();
     for text in texts {
         let tokens = tokenizer.encode(text?, true).map_err(|error| anyhow!(error))?;
-        let length = LENGTHS.into_iter().find(|length| *length >= tokens.len()).unwrap_or(LENGTHS[2]);
-        writeln!(std::io::stdout(), "{}", serde_json::to_string(&model.embed(tokens.get_ids(), length)?)?)?;
+        let length =
+            LENGTHS.into_iter().find(|length| *length >= tokens.len()).unwrap_or(LENGTHS[2]);
+        writeln!(
+            std::io::stdout(),
+            "{}",
+            serde_json::to_string(&model.embed(tokens.get_ids(), length)?)?
+        )?;
         if let Some(file) = timings.take() {
-            std::fs::write(file, serde_json::to_vec(&[loaded, started.elapsed() - loaded].map(|t| t.as_secs_f64()))?)?;
+            std::fs::write(
+                file,
+                serde_json::to_vec(&[loaded, started.elapsed() - loaded].map(|t| t.as_secs_f64()))?,
+            )?;
         }
     }
     Ok(())

@@ -1,0 +1,31 @@
+# Freezes the denoise example without a GPU, and ships it without a toolkit.
+#
+#   docker build --file examples/Dockerfile --tag denoise .
+#   docker run --rm --gpus all --read-only denoise --output - >clean.y4m
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+# ptxas and libdevice. They stay in this stage: NVIDIA does not allow ptxas to be redistributed.
+ENV PATH=/opt/toolkit/bin:$PATH
+RUN python3 -m venv /opt/toolkit \
+    && pip install --no-cache-dir nvidia-cuda-nvcc-cu12==12.9.86
+COPY . .
+RUN cargo install --locked --path compiler \
+    && cargo build --release --locked --bin denoise \
+    && install -D --strip target/release/denoise dist/denoise
+RUN freeze-kernels --target a10g -- dist/denoise --device cuda \
+    && freeze-kernels check --target a10g -- dist/denoise --device cuda \
+    && freeze-kernels verify dist/denoise.kernels --for dist/denoise
+
+# The container runtime mounts the driver. Nothing else of CUDA is needed.
+FROM debian:bookworm-slim
+COPY --from=build /src/dist/ /app/
+ENV NVIDIA_DRIVER_CAPABILITIES=compute
+# Without libdevice a miss may be unable to compile, so it should say why and stop.
+ENV FROZEN_KERNELS_STRICT=1
+USER 10001
+ENTRYPOINT ["/app/denoise", "--device", "cuda"]

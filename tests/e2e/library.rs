@@ -1,0 +1,90 @@
+//! The runtime's interface.
+
+use crate::frozen;
+use frozen_kernels::Report;
+use frozen_kernels_tests::{Outcome, Run, Site};
+
+fn run(site: &Site, setup: &str, steps: &str) -> Outcome {
+    site.on("a10g", &format!("./fixture {steps}"))
+        .env("FIXTURE_SETUP", setup)
+        .env_remove("FROZEN_KERNELS_CACHE")
+        .run()
+}
+
+#[test]
+fn installing_twice_is_harmless() {
+    let site = frozen("a10g", "scale:1");
+    run(&site, "twice", "scale:1").warns(&[]);
+    assert_eq!(site.origins(), [1, 0, 0]);
+}
+
+#[test]
+fn installing_late_is_explained() {
+    let site = frozen("a10g", "scale:1");
+    run(&site, "late", "scale:1").warns(&["after CubeCL had started"]).says("AlreadyStarted");
+    run(&site, "configured", "scale:1 streams")
+        .warns(&["Builder::cubecl_config"])
+        .says("AlreadyConfigured")
+        .says("streams: 7");
+    assert_eq!(site.journal().ptx, 2);
+}
+
+#[test]
+fn the_programs_own_configuration_is_kept() {
+    let site = frozen("a10g", "scale:1");
+    run(&site, "combined", "scale:1 streams").warns(&[]).says("streams: 7");
+    assert_eq!(site.origins(), [1, 0, 0]);
+    site.write(
+        "cubecl.toml",
+        "[streaming]\nmax_streams = 5\n[compilation.logger]\nlevel = 'basic'\nfile = 'own.log'\n",
+    );
+    run(&site, "", "scale:1 scale:2 streams sleep:300").ok().says("streams: 5");
+    assert_eq!(site.origins(), [1, 0, 1]);
+    assert!(site.read("own.log").starts_with(b"[Compiling kernel]"));
+}
+
+#[test]
+fn the_builder_takes_bytes_and_a_cache_folder() {
+    let site = frozen("a10g", "scale:1");
+    std::fs::rename(site.path("fixture.kernels/a10g.fkb"), site.path("archived")).unwrap();
+    run(&site, "bytes:archived", "scale:1").warns(&[]);
+    assert_eq!(site.origins(), [1, 0, 0]);
+    for expected in [[0, 0, 1], [0, 1, 0]] {
+        run(&site, "cache:chosen", "scale:1").ok();
+        assert_eq!(site.origins(), expected);
+    }
+    assert!(site.path("chosen").is_dir());
+    run(&site, "cache:/dev/null/cache", "").ok().says("CacheDir");
+    site.command("./fixture")
+        .env("FIXTURE_SETUP", "combined")
+        .env("FROZEN_KERNELS_STRICT", "maybe")
+        .run()
+        .says("Variable");
+}
+
+#[test]
+fn counters_are_live() {
+    let site = frozen("a10g", "scale:1");
+    let outcome = run(&site, "", "live scale:1 live scale:2 live").ok();
+    let reports: Vec<Report> = outcome
+        .stdout
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok().filter(|_| line.starts_with('{')))
+        .collect();
+    let counts: Vec<_> =
+        reports.iter().map(|report| (report.bundle, report.jit, report.cache.entries)).collect();
+    assert_eq!(counts, [(0, 0, 0), (1, 0, 0), (1, 1, 1)]);
+    let last = &reports[2];
+    assert!(
+        last.cache.bytes > 0
+            && last.link_seconds > 0.0
+            && last.compile_seconds > 0.0
+            && reports[1].compile_seconds == 0.0
+    );
+}
+
+#[test]
+fn warnings_go_to_a_logger_if_there_is_one() {
+    let site = Site::with(&["fixture"]);
+    run(&site, "logger", "scale:1").warns(&[]).says("logged: compiled scale: no bundle");
+}

@@ -1,0 +1,80 @@
+//! End-to-end tests of the real command on real CubeCL programs.
+//!
+//! CUDA runs on the stand-in driver, which shows what a driver is handed. Vulkan runs on a device,
+//! which shows that results do not change.
+
+mod cache;
+mod cargo;
+mod container;
+mod docs;
+mod freezing;
+mod identity;
+mod library;
+mod linking;
+mod tools;
+mod tuning;
+mod vulkan;
+
+use frozen_kernels_bundle::{BlobRef, Bundle, Kernel, Kind, Manifest, Writer};
+use frozen_kernels_tests::Site;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// A site whose fixture has been frozen for `target`, running `steps`.
+fn frozen(target: &str, steps: &str) -> Site {
+    let site = Site::with(&["fixture"]);
+    site.tool(&format!("--target {target} -- ./fixture {steps}")).ok();
+    site
+}
+
+/// Waits for something that another process does.
+#[track_caller]
+fn eventually(what: &str, mut is_done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_done() {
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn signal(pid: u32, signal: i32) {
+    // SAFETY: `kill` takes no pointer.
+    assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
+}
+
+fn is_running(pid: &str) -> bool {
+    std::fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|line| !line.is_empty())
+}
+
+/// Flips a bit in the part of a bundle's first kernel that `part` picks.
+fn damage(path: &Path, part: impl Fn(&Bundle, Kernel<BlobRef>) -> BlobRef) {
+    let bundle = Bundle::open(path).unwrap();
+    let kernel = bundle.kernel(&bundle.entries(Kind::KERNEL).next().unwrap()).unwrap();
+    let (at, mut bytes) = (part(&bundle, kernel), std::fs::read(path).unwrap());
+    let word = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap()) as usize;
+    // The offsets are those of docs/format.md.
+    let data = 52 + word(12) + 72 * word(16);
+    bytes[data + at.offset as usize + at.stored as usize / 2] ^= 4;
+    std::fs::write(path, bytes).unwrap();
+}
+
+/// Writes a bundle again with another manifest, and with the kernels that `keep` returns.
+fn rewrite(
+    path: &Path,
+    edit: impl FnOnce(&mut Manifest),
+    keep: impl Fn(usize, Kernel) -> Option<Kernel>,
+) {
+    let bundle = Bundle::open(path).unwrap();
+    let mut manifest = bundle.manifest().clone();
+    edit(&mut manifest);
+    let mut writer = Writer::new(manifest);
+    for (n, entry) in bundle.entries(Kind::KERNEL).enumerate() {
+        if let Some(kernel) = keep(n, bundle.whole_kernel(&entry).unwrap()) {
+            writer.add_kernel(entry.key, entry.cards, kernel);
+        }
+    }
+    bundle
+        .entries(Kind::DRIVER_FILE)
+        .for_each(|entry| writer.add_driver_file(bundle.driver_file(&entry).unwrap()));
+    writer.save(path).unwrap();
+}

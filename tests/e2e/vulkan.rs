@@ -1,0 +1,190 @@
+//! Vulkan, where kernels really run.
+
+use crate::{damage, rewrite};
+use frozen_kernels_bundle::vulkan::{Device, Properties};
+use frozen_kernels_bundle::{Bundle, Kind, Manifest, Platform};
+use frozen_kernels_tests::{Run, Site, files_below};
+use std::fs;
+use std::path::PathBuf;
+
+fn device(manifest: &mut Manifest) -> &mut Device {
+    let Platform::Vulkan(device) = &mut manifest.platform else { panic!("not a Vulkan bundle") };
+    device
+}
+
+fn bundle_of(site: &Site, program: &str) -> PathBuf {
+    let files = files_below(&site.path(format!("{program}.kernels")));
+    files
+        .into_iter()
+        .find(|file| file.file_name().unwrap().to_string_lossy().starts_with("vulkan-"))
+        .unwrap()
+}
+
+/// Runs `line` in every way that it can get its kernels. Returns the one output of them all.
+fn output_in_every_way(program: &str, line: &str, kernels: u64) -> Vec<u8> {
+    let site = Site::with(&[program]);
+    let mut outputs = Vec::new();
+    let mut run = |cache: &str, warnings: &[&str]| {
+        let outcome = site.command(line).env("FROZEN_KERNELS_CACHE", cache).run().warns(warnings);
+        outputs.push(fs::read(site.path("out.y4m")).unwrap_or(outcome.stdout.into_bytes()));
+        let _ = fs::remove_file(site.path("out.y4m"));
+        let report = site.report();
+        ([report.bundle, report.disk, report.jit], report.driver)
+    };
+    assert_eq!(run("cache", &["no bundle"]).0, [0, 0, kernels]);
+    let (origins, driver) = run("cache", &[]);
+    assert_eq!((origins, driver.compiled), ([0, kernels, 0], 0));
+
+    site.tool(&format!("--target vulkan -- {line}")).ok();
+    site.tool(&format!("check --target vulkan -- {line}")).ok();
+    let path = bundle_of(&site, program);
+    let whole = fs::read(&path).unwrap();
+    let (origins, driver) = run("off", &[]);
+    assert!(origins == [kernels, 0, 0] && driver.linked > 0 && driver.compiled == 0, "{driver:?}");
+
+    rewrite(&path, |_| {}, |n, kernel| (n % 2 == 1).then_some(kernel));
+    assert_eq!(run("off", &["not recorded"]).0, [kernels / 2, 0, kernels.div_ceil(2)]);
+
+    fs::write(&path, &whole).unwrap();
+    damage(&path, |_, kernel| kernel.portable.blob);
+    damage(&path, |bundle, _| bundle.entries(Kind::DRIVER_FILE).next().unwrap().record);
+    let (origins, damaged) = run("off", &["is damaged. Copy or freeze it", "driver's part"]);
+    assert_eq!((origins, damaged.linked), ([kernels - 1, 0, 1], driver.linked - 1));
+
+    fs::write(&path, &whole).unwrap();
+    rewrite(&path, |manifest| device(manifest).driver.uuid[0] ^= 1, |_, kernel| Some(kernel));
+    let (origins, driver) = run("off", &["another build of"]);
+    assert!(
+        origins == [kernels, 0, 0]
+            && driver.linked == 0
+            && driver.compiled > 0
+            && driver.lost.is_some()
+    );
+
+    assert!(outputs.iter().all(|output| *output == outputs[0]));
+    assert_eq!(fs::read_dir(site.path("tmp")).unwrap().count(), 0);
+    outputs.remove(0)
+}
+
+#[test]
+fn vadd_gives_the_sums_that_the_host_computes() {
+    let sums: Vec<f32> = (1..=4).map(|n| n as f32 + 10.0 * n as f32).collect();
+    assert_eq!(output_in_every_way("vadd", "./vadd", 1), format!("{sums:?}\n").as_bytes());
+}
+
+#[test]
+fn denoise_writes_the_same_bytes() {
+    let clip = output_in_every_way("denoise", "./denoise --device vulkan --output out.y4m", 56);
+    let samples = clip[clip.len() - 64 * 64 * 2..]
+        .as_chunks()
+        .0
+        .iter()
+        .map(|bytes| u16::from_le_bytes(*bytes));
+    assert!(
+        clip.len() > 6 * 64 * 64 * 2 && samples.clone().all(|sample| (250..850).contains(&sample))
+    );
+    assert!(samples.clone().max().unwrap() - samples.min().unwrap() > 250, "the pattern survives");
+}
+
+#[test]
+fn one_executable_ships_both_back_ends_and_moves() {
+    let site = Site::with(&["vadd"]);
+    site.tool("--target vulkan,a10g -- ./vadd").ok();
+    let moved = Site::with(&["vadd"]);
+    fs::rename(site.path("vadd.kernels"), moved.path("vadd.kernels")).unwrap();
+    moved.command("./vadd").env_remove("FROZEN_KERNELS_CACHE").run().warns(&[]).says("44.0");
+    let report = moved.report();
+    assert_eq!((report.jit, report.driver.compiled, report.bundles[1].used), (0, 0, 1));
+    moved.on("a10g", "./vadd").run().warns(&[]);
+    assert_eq!((moved.report().bundles[0].used, moved.journal().cubins), (1, 1));
+    moved.tool("doctor ./vadd").ok().says("the driver's part").says("no such device is attached");
+
+    moved.tool("inspect vadd.kernels --spirv vadd --out vadd.spv").ok();
+    assert_eq!(moved.read("vadd.spv")[..4], 0x0723_0203_u32.to_le_bytes());
+    moved.tool("verify vadd.kernels --for ./vadd").ok();
+}
+
+#[test]
+fn spirv_still_hits_where_the_drivers_part_cannot() {
+    let site = crate::frozen("vulkan", "vulkan scale:3");
+    let line = "./fixture vulkan scale:3";
+    site.command(line)
+        .env("MESA_SHADER_CACHE_DIR", site.path("theirs"))
+        .run()
+        .warns(&["left alone"])
+        .says("[0, 3, 6, 9]");
+    assert_eq!(site.origins(), [1, 0, 0]);
+    site.command(line).env("FIXTURE_SETUP", "threads").run().warns(&["other threads"]);
+    assert_eq!(site.origins(), [1, 0, 0]);
+    site.command("freeze-kernels check --target vulkan -- ./fixture vulkan scale:3")
+        .env("FIXTURE_SETUP", "threads")
+        .run()
+        .exits(1);
+
+    let mut nowhere_to_write = site.command(&format!("bwrap --ro-bind / / --dev /dev {line} live"));
+    nowhere_to_write.env_remove("FROZEN_KERNELS_REPORT");
+    nowhere_to_write.run().warns(&["no writable folder"]).says(r#""bundle":1,"disk":0,"jit":0"#);
+
+    let path = bundle_of(&site, "fixture");
+    rewrite(
+        &path,
+        |manifest| device(manifest).driver.cpu.as_mut().expect("a software device").cores += 1,
+        |_, k| Some(k),
+    );
+    site.tool(&format!("check --target vulkan -- {line}")).exits(1).says("cores: ");
+}
+
+#[test]
+fn spirv_for_other_properties_is_not_used() {
+    let site = crate::frozen("vulkan", "vulkan scale:3");
+    rewrite(
+        &bundle_of(&site, "fixture"),
+        |manifest| device(manifest).properties = Some(Properties([7; 8])),
+        |_, k| Some(k),
+    );
+    site.command("./fixture vulkan scale:3").run().warns(&["properties 0707"]).says("[0, 3, 6, 9]");
+    assert_eq!(site.origins(), [0, 0, 1]);
+    site.command("./fixture vulkan scale:3").env("FROZEN_KERNELS_STRICT", "1").run().exits(1);
+}
+
+#[test]
+fn check_and_strict_mode_work_on_the_device() {
+    let site = crate::frozen("vulkan", "vulkan scale:3");
+    site.tool("check --target vulkan -- ./fixture vulkan scale:4")
+        .exits(1)
+        .says("width: 3, now 4")
+        .says("driver had to compile");
+    let strict = |steps| {
+        site.command(&format!("./fixture vulkan {steps}")).env("FROZEN_KERNELS_STRICT", "1").run()
+    };
+    strict("scale:3").warns(&[]);
+    assert!(strict("scale:4").exits(1).says("kernel scale: not recorded").stdout.is_empty());
+    site.command("freeze-kernels --target vulkan -- ./fixture vulkan scale:3")
+        .env("VK_DRIVER_FILES", "/nonexistent")
+        .env("VK_ICD_FILENAMES", "/nonexistent")
+        .run()
+        .exits(1)
+        .says("needs the device");
+}
+
+#[test]
+fn a_program_on_wgsl_gets_the_drivers_part_and_advice() {
+    let site = Site::with(&["fixture"]);
+    site.tool("--target vulkan -- ./fixture wgsl:3")
+        .ok()
+        .says("the driver's cache alone")
+        .says("`vulkan` feature");
+    assert_eq!(
+        Bundle::open(&bundle_of(&site, "fixture")).unwrap().entries(Kind::KERNEL).count(),
+        0
+    );
+    site.command("./fixture wgsl:3").run().warns(&[]).says("[0, 3, 6, 9]");
+    let driver = site.report().driver;
+    assert!(driver.linked > 0 && driver.compiled == 0);
+    site.tool("check --target vulkan -- ./fixture wgsl:3").exits(1).says("`vulkan` feature");
+    // Without the driver's part, such a bundle would do nothing.
+    site.command("freeze-kernels --target vulkan -- ./fixture wgsl:3")
+        .env("FIXTURE_SETUP", "threads")
+        .run()
+        .exits(1);
+}

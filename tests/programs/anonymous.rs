@@ -1,0 +1,7 @@
+//! A program that is linked without a build id.
+
+mod offset;
+
+fn main() {
+    offset::run();
+}
