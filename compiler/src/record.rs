@@ -12,9 +12,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Replays with drawn winners go on until this many in a row find nothing new.
-const QUIET_DRAWS: u32 = 8;
+const QUIET_DRAWS: u32 = 32;
 /// A program whose kernels never repeat would otherwise be replayed for ever.
-const MAX_REPLAYS: u32 = 300;
+const MAX_REPLAYS: u32 = 500;
+/// Replays take seeds from here on, far from those that people give to `check`.
+const REPLAY_SEEDS: u64 = 1 << 40;
 
 /// One device to record as, and the spool that receives its kernels.
 pub struct Lane {
@@ -78,9 +80,7 @@ impl Recorder<'_> {
                 Replay::Nth(_) => nth += 1,
                 Replay::Drawn(_) => quiet = if found { 0 } else { quiet + 1 },
             }
-            if found {
-                field = widest_race(lane, recording);
-            }
+            field = widest_race(lane, recording);
         }
         (self.progress)(Progress::Warning(format!(
             "the program still launched new kernels after {MAX_REPLAYS} replays, so the bundle may \
@@ -98,7 +98,7 @@ impl Recorder<'_> {
         self.round(lane, None, false, recording).map(drop)
     }
 
-    /// Runs every workload once, and says whether anything was compiled or tuned.
+    /// Runs every workload once, and says whether anything was compiled.
     fn round(
         &self,
         lane: &Lane,
@@ -107,12 +107,20 @@ impl Recorder<'_> {
         recording: &mut Recording,
     ) -> Result<bool, Error> {
         let mut found = false;
+        let seed = match replay {
+            Some(Replay::Drawn(draw)) => REPLAY_SEEDS + u64::from(draw),
+            _ => 0,
+        };
         for workload in self.workloads {
             let setup = Setup {
                 workload,
                 backend: lane.backend,
-                machine: lane.machine.clone(),
-                request: Request::Record { spool: lane.spool.dir().to_owned(), replay },
+                machine: lane.machine.clone().map(|machine| Machine { seed, ..machine }),
+                request: Request::Record {
+                    spool: lane.spool.dir().to_owned(),
+                    replay,
+                    is_simulated: lane.machine.is_some(),
+                },
                 variables: self
                     .libdevice_root
                     .map(|root| ("CUDA_PATH", root.into()))
@@ -126,9 +134,8 @@ impl Recorder<'_> {
             });
             let run = self.runner.supervised(&setup)?;
             self.judge(lane, &run)?;
-            let report = run.report();
-            found |= report.jit + report.tuning.measured > 0;
-            add(recording, &run);
+            found |= run.report().jit > 0;
+            add(recording, &run, replay.is_none());
         }
         Ok(found)
     }
@@ -192,7 +199,7 @@ fn widest_race(lane: &Lane, recording: &Recording) -> u32 {
     fields.max().unwrap_or(0)
 }
 
-fn add(recording: &mut Recording, run: &Run) {
+fn add(recording: &mut Recording, run: &Run, is_cold_start: bool) {
     for process in &run.processes {
         let Some(build) = &process.build else { continue };
         let recorded = recording.entry(build.clone()).or_default();
@@ -203,7 +210,9 @@ fn add(recording: &mut Recording, run: &Run) {
             outcome.devices.iter().filter(|d| !recorded.devices.contains(d)).cloned().collect();
         recorded.devices.extend(new_devices);
         recorded.rejected.extend(&outcome.rejected);
-        recorded.compile_time += Duration::from_secs_f64(outcome.report.compile_seconds);
+        if is_cold_start {
+            recorded.compile_time += Duration::from_secs_f64(outcome.report.compile_seconds);
+        }
         if let Some(needed) = &mut recorded.needed {
             needed.extend(outcome.kernels.keys());
         }

@@ -28,6 +28,8 @@ pub enum Request {
         spool: PathBuf,
         /// How to overrule the tuning results in the spool.
         replay: Option<Replay>,
+        /// Whether the tool has put the stand-in under the program, and will ship no timing.
+        is_simulated: bool,
     },
 }
 
@@ -37,16 +39,20 @@ pub enum Request {
 pub enum Replay {
     /// The n-th viable candidate wins every race, counting round.
     Nth(u32),
-    /// Each race is won by a candidate drawn with this seed.
+    /// A draw with this seed picks each winner, and has one race in four run again: what a
+    /// benchmark compiles depends on the inputs that earlier winners hand it.
     Drawn(u32),
 }
 
 impl Replay {
-    /// The winner of the race filed under `key`.
+    /// The winner of the race filed under `key`. `None` if it is to run again.
     pub fn winner(self, key: Key, viable: &[u32]) -> Option<u32> {
         let turn = match self {
             Self::Nth(n) => n.into(),
-            Self::Drawn(seed) => u128::from(Key::of(&(seed, key))),
+            Self::Drawn(seed) => {
+                let draw = u128::from(Key::of(&(seed, key)));
+                (!draw.is_multiple_of(4)).then_some(draw / 4)?
+            }
         };
         Some(viable[turn.checked_rem(viable.len() as u128)? as usize])
     }

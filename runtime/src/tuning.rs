@@ -42,10 +42,9 @@ pub fn offer_all(linker: &'static Linker) {
     for (scope, tuning) in shipped.chain(cached) {
         let key = tuning.key();
         let Tuning { table, subject, verdict } = tuning;
-        by_subject
-            .entry((table, subject))
-            .or_default()
-            .push((scope, replayed(linker, key, verdict)));
+        if let Some(verdict) = replayed(linker, key, verdict) {
+            by_subject.entry((table, subject)).or_default().push((scope, verdict));
+        }
     }
     for ((table, subject), verdicts) in by_subject {
         let namespace = table.clone();
@@ -58,13 +57,13 @@ pub fn offer_all(linker: &'static Linker) {
     }
 }
 
-fn replayed(linker: &Linker, key: Key, mut verdict: Verdict) -> Verdict {
+fn replayed(linker: &Linker, key: Key, mut verdict: Verdict) -> Option<Verdict> {
     if let Some(Request::Record { replay: Some(replay), .. }) = &linker.request
         && let Verdict::Race { winner, viable } = &mut verdict
     {
-        *winner = replay.winner(key, viable).unwrap_or(*winner);
+        *winner = replay.winner(key, viable)?;
     }
-    verdict
+    Some(verdict)
 }
 
 /// The device that a tuning table is about. CubeCL's name for the table holds no card, so with
@@ -91,7 +90,7 @@ pub fn keep(
     };
     // A recording's spool takes made-up timings in order to replay them; no bundle does.
     if linker.backends.iter().any(|backend| backend.makes_up_timings(&device))
-        && !linker.is_recording()
+        && !matches!(linker.request, Some(Request::Record { is_simulated: true, .. }))
     {
         return Ok(());
     }

@@ -21,7 +21,7 @@ fn the_readme_shows_the_example_that_the_tests_run() {
 }
 
 /// The project's executable is the example, and Cargo is a script that says so: building CubeCL
-/// again takes too long for this suite. `scripts/test --full` does it for real.
+/// again takes too long for this suite.
 #[test]
 fn the_readmes_session_prints_what_it_shows() {
     let site = Site::with(&[]);

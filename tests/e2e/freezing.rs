@@ -89,7 +89,8 @@ fn two_freezes_give_the_same_bytes() {
         )
     };
     sites.iter().for_each(|site| site.place(&built("freeze-kernels"), "tool"));
-    let mut first = sites[0].command(&line(1)).stdout(Stdio::null()).spawn().unwrap();
+    let mut first =
+        sites[0].command(&line(1)).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
 
     // The second is another user's, on another host, with the toolkit in another place.
     let second = &sites[1];
@@ -260,6 +261,6 @@ fn append_unites_runs_of_one_build() {
 fn a_model_larger_than_the_machine_can_be_frozen() {
     let site = Site::with(&["fixture"]);
     let outcome =
-        site.tool("--target h200 -- ./fixture upload-gib:8 scale:1").ok().says("128 tensors");
-    assert!(outcome.usage.memory_bytes < 2 << 30, "{:?}", outcome.usage);
+        site.tool("--target h200 -- ./fixture upload-gib:4 scale:1").ok().says("256 tensors");
+    assert!(outcome.usage.memory_bytes < 1 << 30, "{:?}", outcome.usage);
 }

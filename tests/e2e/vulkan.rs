@@ -122,7 +122,8 @@ fn spirv_still_hits_where_the_drivers_part_cannot() {
         .exits(1);
 
     let mut nowhere_to_write = site.command(&format!("bwrap --ro-bind / / --dev /dev {line} live"));
-    nowhere_to_write.env_remove("FROZEN_KERNELS_REPORT");
+    // lavapipe itself needs a place for shared memory.
+    nowhere_to_write.env_remove("FROZEN_KERNELS_REPORT").env("XDG_RUNTIME_DIR", "/dev/shm");
     nowhere_to_write.run().warns(&["no writable folder"]).says(r#""bundle":1,"disk":0,"jit":0"#);
 
     let path = bundle_of(&site, "fixture");

@@ -1,0 +1,111 @@
+//! The cold start of NL4D, the cost of a launch, and the cost of a large bundle.
+
+use crate::measure::{Goal::*, *};
+use frozen_kernels_bundle::{Blob, Bundle, Code, Effort, Kernel, Key, Kind, Writer};
+use frozen_kernels_tests::{Run, Site};
+
+pub fn measure() {
+    let site = Site::with(&["fixture"]);
+    let freeze = seconds(
+        &mut site
+            .command(&format!("freeze-kernels --target a10g --assembly-cache off -- {DENOISE}")),
+    );
+    make_peer(&site, |line| on_card(&site, line), DENOISE);
+    let set_up = |setup| {
+        let mut command = on_card(&site, DENOISE);
+        command.env("FIXTURE_SETUP", setup);
+        command
+    };
+    let (jit, stage) = with_driver_stage(&site, &mut set_up("none"));
+    let (_, peer_stage) = with_driver_stage(&site, &mut set_up("peer:peer.db"));
+    let (_, our_stage) = with_driver_stage(&site, &mut set_up(""));
+    assert_eq!(our_stage, 0.0, "the driver was handed PTX");
+    let linking = || {
+        set_up("").run().ok();
+        site.report().link_seconds
+    };
+    let [peer, ours, linking] = medians(
+        31,
+        [
+            &|| seconds(&mut set_up("peer:peer.db")),
+            &|| all_from(0, &site, &mut set_up("")),
+            &linking,
+        ],
+    );
+    let [peer_size, our_size] =
+        ["peer.db", "fixture.kernels/a10g.fkb"].map(|file| site.read(file).len() as f64);
+
+    figure("JIT, host time", jit, "s");
+    figure("JIT, the driver's stage", stage, "s");
+    figure("CubeCL's bundle, host time", peer * 1e3, "ms");
+    figure("CubeCL's bundle, the driver's stage", peer_stage, "s");
+    figure("Frozen, host time; no driver's stage", ours * 1e3, "ms");
+    figure("Of that, linking", linking * 1e3, "ms");
+    figure("CubeCL's bundle, size", peer_size / 1e3, "kB");
+    figure("Our bundle, size", our_size / 1e3, "kB");
+    figure("Freezing for `a10g`", freeze, "s");
+    target("Faster than JIT, with the driver's stage", (jit + stage) / ours, "x", AtLeast(100.0));
+    target(
+        "Faster than CubeCL's bundle, with the driver's stage",
+        (peer + peer_stage) / ours,
+        "x",
+        AtLeast(50.0),
+    );
+    target("Faster than CubeCL's bundle, host time alone", peer / ours, "x", AtLeast(2.0));
+    target("Size against CubeCL's bundle", our_size / peer_size, "x", AtMost(0.2));
+    target(
+        "Freezing against a JIT start with its driver's stage",
+        freeze / (jit + stage),
+        "x",
+        AtMost(1.0),
+    );
+    target(
+        "Frozen start against the same with linking free",
+        ours / (ours - linking),
+        "x",
+        AtMost(1.2),
+    );
+    small_program(&site);
+}
+
+fn small_program(site: &Site) {
+    site.tool("--target a10g -- ./fixture scale:1").ok();
+    let launch = |setup| {
+        let mut command = on_card(site, "./fixture scale:1 sleep:1200 launch-time:10000");
+        let output = command.env("FIXTURE_SETUP", setup).run().ok().stdout;
+        output.lines().last().unwrap().parse().unwrap()
+    };
+    let [without, with] = medians(7, [&|| launch("none"), &|| launch("")]);
+    figure("A launch without the runtime", without, "ns");
+    target("Added cost of a launch, once linked", (with / without - 1.0) * 100.0, "%", AtMost(1.0));
+
+    let small = Bundle::open(&site.path("fixture.kernels/a10g.fkb")).unwrap();
+    let entry = small.entries(Kind::KERNEL).next().unwrap();
+    let kernel = small.whole_kernel(&entry).unwrap();
+    for (name, count) in [("1", 1), ("10000", 10_000), ("100000", 100_000)] {
+        let mut writer = Writer::new(small.manifest().clone());
+        writer.merge(&small).unwrap();
+        for n in 1..count {
+            let portable = Code::new(
+                Blob::compress(format!("// {n}").repeat(200).as_bytes(), Effort::Fast).unwrap(),
+            );
+            writer.add_kernel(Key::of(&n), entry.cards, Kernel { portable, ..kernel.clone() });
+        }
+        writer.save(&site.path(name)).unwrap();
+    }
+    let start = |bundle| {
+        let mut command = on_card(site, "./fixture scale:1 peak-memory");
+        let outcome = command.env("FROZEN_KERNELS_PATH", bundle).run().ok();
+        assert_eq!(site.origins(), [1, 0, 0]);
+        (
+            outcome.usage.wall.as_secs_f64() * 1e3,
+            outcome.stdout.lines().last().unwrap().parse::<f64>().unwrap() / 1e6,
+        )
+    };
+    let [one, many, most] =
+        medians(31, [&|| start("1").0, &|| start("10000").0, &|| start("100000").0]);
+    let [small, large] = medians(5, [&|| start("1").1, &|| start("10000").1]);
+    target("10,000 kernels and one used: more time than with one", many - one, "ms", AtMost(5.0));
+    target("The same: more memory", large - small, "MB", AtMost(5.0));
+    figure("100,000 kernels and one used: more time than with one", most - one, "ms");
+}

@@ -1,0 +1,84 @@
+//! How things are measured and printed.
+
+use freeze_kernels::stand_in::KEEP_PTX;
+use frozen_kernels_host::ptxas::Ptxas;
+use frozen_kernels_tests::{Run, Site, files_below};
+use std::process::Command;
+
+/// The NL4D workload: 64 x 64, grey, 10 bits, 6 frames, tuning off.
+pub const DENOISE: &str = "./fixture denoise --device cuda";
+/// The card and the driver of every CUDA run.
+pub const CARD: &str = "a10g@12.8";
+
+pub enum Goal {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+pub fn figure(measure: &str, value: f64, unit: &str) {
+    println!("| {measure} | {} {unit} | | |", digits(value));
+}
+
+pub fn target(measure: &str, value: f64, unit: &str, goal: Goal) {
+    let (is_met, goal) = match goal {
+        Goal::AtLeast(least) => (value >= least, format!("at least {least}")),
+        Goal::AtMost(most) => (value <= most, format!("at most {most}")),
+    };
+    println!(
+        "| {measure} | {} {unit} | {goal} | {} |",
+        digits(value),
+        if is_met { "met" } else { "**missed**" }
+    );
+}
+
+fn digits(value: f64) -> String {
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 3.0) as usize;
+    format!("{value:.decimals$}")
+}
+
+pub fn seconds(command: &mut Command) -> f64 {
+    command.run().ok().usage.wall.as_secs_f64()
+}
+
+/// The median of each contender. They take turns, so that a drift of the machine hits all alike.
+pub fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> f64; N]) -> [f64; N] {
+    let rounds: Vec<_> = (0..rounds).map(|_| contenders.map(|contender| contender())).collect();
+    std::array::from_fn(|n| {
+        let mut samples: Vec<_> = rounds.iter().map(|round| round[n]).collect();
+        samples.sort_by(f64::total_cmp);
+        samples[samples.len() / 2]
+    })
+}
+
+/// A command as production would run it: no journal is kept.
+pub fn on_card(site: &Site, line: &str) -> Command {
+    let mut command = site.on(CARD, line);
+    command.env_remove(freeze_kernels::stand_in::JOURNAL);
+    command
+}
+
+/// Times a run, and checks that all its kernels came from one origin: bundle, disk or JIT.
+pub fn all_from(origin: usize, site: &Site, command: &mut Command) -> f64 {
+    let (took, origins) = (seconds(command), site.origins());
+    assert!(origins[origin] > 0 && origins.iter().sum::<u64>() == origins[origin], "{origins:?}");
+    took
+}
+
+/// A run's time, and its driver's stage: what `ptxas` needs for the PTX that the driver was
+/// handed, one module after another.
+pub fn with_driver_stage(site: &Site, command: &mut Command) -> (f64, f64) {
+    let kept = tempfile::tempdir_in(site.path("tmp")).unwrap();
+    let took = seconds(command.env(KEEP_PTX, kept.path()));
+    let ptxas = Ptxas::find().expect("ptxas is missing: run scripts/setup");
+    let assemble = |file| {
+        ptxas.assemble(&std::fs::read(file).unwrap(), &site.path("tmp"), &false.into()).unwrap()
+    };
+    (took, files_below(kept.path()).into_iter().map(|file| assemble(file).took.as_secs_f64()).sum())
+}
+
+/// Makes CubeCL's own bundle `peer.db` and warm cache `warm.db` with one cold run of `command`.
+pub fn make_peer(site: &Site, command: impl Fn(&str) -> Command, line: &str) {
+    command(line).env("FIXTURE_SETUP", "peer:warm.db").run().ok();
+    command("./fixture peer-export:peer.db").env("FIXTURE_SETUP", "peer:warm.db").run().ok();
+    assert!(site.path("peer.db").exists());
+}

@@ -1,0 +1,47 @@
+//! What freezing costs a release.
+
+use crate::measure::{Goal::*, *};
+use frozen_kernels_tests::{Run, Site, built};
+
+pub fn measure() {
+    let site = Site::with(&["fixture"]);
+    let freeze = |options: &str| site.tool(&format!("--json {options} -- {DENOISE}")).ok();
+    let four = freeze("--target a10g,t4,l4,h200").usage;
+    let cores = std::thread::available_parallelism().unwrap().get() as f64;
+
+    // A rebuild that changes no kernel differs only in its build id.
+    let (id, mut program) =
+        (freeze_kernels::build_id_of(&built("fixture")).unwrap(), site.read("fixture"));
+    let id: Vec<u8> = id
+        .to_string()
+        .as_bytes()
+        .chunks(2)
+        .map(|hex| u8::from_str_radix(str::from_utf8(hex).unwrap(), 16).unwrap())
+        .collect();
+    let at = program.windows(id.len()).position(|window| window == id).unwrap();
+    program[at] ^= 1;
+    site.write("rebuilt", program);
+    site.command("install rebuilt fixture").run().ok();
+    let ptxas_runs = std::cell::Cell::new(0.0);
+    let again = || {
+        let outcome = freeze("--target a10g");
+        ptxas_runs.set(ptxas_runs.get() + outcome.json()["ptxas_runs"].as_f64().unwrap());
+        outcome.usage.wall.as_secs_f64()
+    };
+    let [jit, again] =
+        medians(3, [&|| seconds(on_card(&site, DENOISE).env("FIXTURE_SETUP", "none")), &again]);
+    figure("Four cards", four.wall.as_secs_f64(), "s");
+    target(
+        "Four cards keep the cores busy",
+        four.cpu.div_duration_f64(four.wall) / cores * 100.0,
+        "%",
+        AtLeast(85.0),
+    );
+    target(
+        "Re-freezing `a10g` for a new build id starts `ptxas`",
+        ptxas_runs.get(),
+        "times",
+        AtMost(0.0),
+    );
+    target("The same, against the program's JIT run", again / jit, "x", AtMost(1.15));
+}
