@@ -1,0 +1,8 @@
+//! The bundle format, through the crate's public interface.
+
+mod damage;
+mod fixtures;
+mod forged;
+mod matching;
+mod round_trip;
+mod samples;
