@@ -1,0 +1,167 @@
+//! What to freeze for: an architecture, a card, a target file or an attached device.
+
+pub mod catalog;
+mod file;
+
+use crate::backend::{self, Backend};
+use crate::{Error, toml_file};
+use catalog::CATALOG;
+use frozen_kernels_bundle::cuda::{Arch, Card, DriverVersion};
+use serde::Serialize;
+use std::path::Path;
+
+/// One value of `--target`.
+#[derive(Debug, Clone)]
+pub enum Target {
+    /// Cards that the stand-in driver answers as.
+    Simulated(Simulated),
+    /// The real device of a back end.
+    Attached(&'static dyn Backend),
+}
+
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Simulated(ours), Self::Simulated(theirs)) => ours == theirs,
+            _ => self.name() == other.name(),
+        }
+    }
+}
+
+/// Cards of one architecture that share a bundle.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Simulated {
+    /// The bundle's name.
+    pub name: String,
+    /// The cards. There is at least one.
+    pub cards: Vec<CardSpec>,
+    /// Whether the bundle should also serve the architecture's other cards.
+    pub is_architecture: bool,
+}
+
+/// All that the stand-in needs to answer as a card.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct CardSpec {
+    /// Its name, as its driver gives it.
+    pub name: String,
+    /// Its compute capability.
+    pub arch: Arch,
+    /// Its streaming multiprocessors.
+    pub sms: u32,
+    /// Its memory.
+    pub memory_mib: u64,
+    /// The shared memory that a block can opt in to, in bytes.
+    pub shared_memory: u32,
+    /// The oldest driver that its bundles serve.
+    pub oldest_driver: DriverVersion,
+}
+
+impl CardSpec {
+    /// The card as a manifest names it.
+    pub fn card(&self) -> Card {
+        Card { name: self.name.clone(), sm_count: self.sms }
+    }
+
+    /// The driver to answer as: the one asked for, or else the oldest.
+    pub fn driver(&self, wanted: Option<DriverVersion>) -> Result<DriverVersion, Error> {
+        match wanted {
+            Some(wanted) if wanted < self.oldest_driver => {
+                Err(Error::DriverTooOld { wanted, arch: self.arch, oldest: self.oldest_driver })
+            }
+            _ => Ok(wanted.unwrap_or(self.oldest_driver)),
+        }
+    }
+}
+
+impl Simulated {
+    /// A made-up card with another SM count, for an architecture whose cards all have the same.
+    /// Recording as it shows which kernels do not depend on that count.
+    pub(crate) fn witness(&self) -> Option<CardSpec> {
+        let first = &self.cards[0];
+        let is_needed = self.is_architecture && self.cards.iter().all(|card| card.sms == first.sms);
+        let name = format!("Another {} card", first.arch);
+        is_needed.then(|| CardSpec { name, sms: first.sms / 2 + 1, ..first.clone() })
+    }
+}
+
+impl Target {
+    /// Reads a target as users type it. A target file is looked for below `base`.
+    pub fn parse(text: &str, base: &Path) -> Result<Self, Error> {
+        let text = text.trim();
+        if let Some(backend) = backend::ALL.iter().find(|b| b.name().eq_ignore_ascii_case(text)) {
+            return Ok(Self::Attached(*backend));
+        }
+        let arch = text.parse().ok();
+        let is_path = text.contains('/') || text.to_lowercase().ends_with(".toml");
+        let known = arch
+            .and_then(|arch| CATALOG.whole_architecture(arch))
+            .or_else(|| CATALOG.named_cards(text));
+        match (known.filter(|_| !is_path), arch) {
+            (Some(known), _) => Ok(Self::Simulated(known)),
+            _ if is_path || base.join(text).is_file() => {
+                file::read(&base.join(text)).map(Self::Simulated)
+            }
+            (_, Some(arch)) => Err(Error::UnknownArchitecture(arch)),
+            _ if is_rust_triple(text) => Err(Error::RustTriple(text.into())),
+            _ => {
+                let names = CATALOG.names().chain(backend::ALL.iter().map(|b| b.name().into()));
+                Err(Error::UnknownTarget {
+                    text: text.into(),
+                    nearest: toml_file::nearest(text, names),
+                })
+            }
+        }
+    }
+
+    /// Its canonical name.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Simulated(simulated) => &simulated.name,
+            Self::Attached(backend) => backend.name(),
+        }
+    }
+
+    /// The back end that its kernels are for.
+    pub fn backend(&self) -> &'static dyn Backend {
+        match self {
+            Self::Simulated(_) => &backend::Cuda,
+            Self::Attached(backend) => *backend,
+        }
+    }
+}
+
+fn is_rust_triple(text: &str) -> bool {
+    const PROCESSORS: [&str; 8] =
+        ["x86_64", "i686", "aarch64", "arm", "riscv", "wasm", "nvptx", "powerpc"];
+    text.contains('-') && PROCESSORS.iter().any(|processor| text.starts_with(processor))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cards(text: &str) -> (String, Vec<u32>) {
+        let Ok(Target::Simulated(target)) = Target::parse(text, Path::new("")) else {
+            panic!("{text}")
+        };
+        (target.name, target.cards.iter().map(|card| card.sms).collect())
+    }
+
+    #[test]
+    fn names_resolve_as_people_type_them() {
+        for text in ["sm_86", "SM_86", "sm86", "8.6"] {
+            assert_eq!(cards(text), ("sm_86".into(), vec![72, 80, 82]));
+        }
+        for text in ["RTX 3090", "rtx-3090", "3090", "NVIDIA GeForce RTX 3090"] {
+            assert_eq!(cards(text), ("rtx3090".into(), vec![82]));
+        }
+        assert_eq!(cards("H100"), ("h100".into(), vec![132, 114]));
+        assert_eq!(cards("a10"), ("a10".into(), vec![72]));
+        assert_eq!(cards("sm_87"), ("sm_87".into(), vec![16]));
+    }
+
+    #[test]
+    fn every_name_in_the_catalog_resolves_to_itself() {
+        CATALOG.names().for_each(|name| assert_eq!(cards(&name).0, name));
+    }
+}
