@@ -40,9 +40,11 @@ impl Content {
     /// Among copies of one thing, the highest is kept, so the order of adding does not matter.
     fn rank(&self) -> impl Ord + use<> {
         match self {
-            Self::Kernel(k) => {
-                Some((k.machine.is_some(), k.parameters.len(), k.portable.blob.digest))
-            }
+            Self::Kernel(k) => Some((
+                k.machine.as_ref().map(|code| code.blob.digest),
+                k.parameters.len(),
+                k.portable.blob.digest,
+            )),
             _ => None,
         }
     }
@@ -105,9 +107,15 @@ impl Writer {
     /// Adds all that `bundle` holds, or names the field of the manifest that forbids it.
     pub fn merge(&mut self, bundle: &Bundle) -> Result<(), Error> {
         let places = self.manifest.unite(bundle.manifest())?;
+        // Entries may share an image, and must then share it in memory too.
+        let mut images = HashMap::<BlobRef, Blob>::new();
+        let mut image = |at: BlobRef| {
+            let blob = images.get(&at).cloned().map_or_else(|| bundle.blob(&at), Ok)?;
+            Ok(images.entry(at).or_insert(blob).clone())
+        };
         for entry in bundle.all_entries() {
             let content = match entry.kind {
-                Kind::KERNEL => Content::Kernel(bundle.whole_kernel(&entry)?.into()),
+                Kind::KERNEL => Content::Kernel(bundle.kernel(&entry)?.try_map(&mut image)?.into()),
                 Kind::REJECTED => Content::Rejected,
                 Kind::TUNING => Content::Tuning(bundle.tuning(&entry)?),
                 Kind::DRIVER_FILE => Content::DriverFile(bundle.driver_file(&entry)?),

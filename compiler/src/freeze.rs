@@ -136,8 +136,7 @@ pub fn freeze(
         }
     }
     let bundles = save(runner, drafts, options.out.as_deref(), options.append)?;
-    bundles.iter().filter_map(Packed::shortfall).map(Progress::Warning).for_each(progress);
-    Ok(Frozen { bundles, ptxas_runs: compiler.ptxas_runs.into_inner() })
+    Ok(Frozen::new(bundles, compiler, progress))
 }
 
 /// Turns what `cache` holds for `program` into bundles, one a device. Where `ptxas` is installed,
@@ -169,7 +168,14 @@ pub fn export(
         .iter()
         .map(|shelf| (object.clone(), Draft::of_shelf(cache, shelf, None, &compiler)));
     let bundles = save(runner, drafts.collect(), options.out.as_deref(), options.append)?;
-    Ok(Frozen { bundles, ptxas_runs: compiler.ptxas_runs.into_inner() })
+    Ok(Frozen::new(bundles, compiler, progress))
+}
+
+impl Frozen {
+    fn new(bundles: Vec<Packed>, compiler: Compiler, progress: &dyn Fn(Progress)) -> Self {
+        bundles.iter().filter_map(Packed::shortfall).map(Progress::Warning).for_each(progress);
+        Self { bundles, ptxas_runs: compiler.ptxas_runs.into_inner() }
+    }
 }
 
 impl FreezeOptions {

@@ -5,7 +5,7 @@ use crate::run::Setup;
 use crate::stand_in::Machine;
 use crate::{Error, Runner, Target};
 use frozen_kernels_bundle::cuda::DriverVersion;
-use frozen_kernels_host::session::Request;
+use frozen_kernels_host::{session::Request, vars};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 
@@ -48,6 +48,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         )
         .into());
     };
+    let out = plan.out.filter(|_| vars::path(vars::PATH).is_none());
     let mut runner = Runner::new()?;
     runner.keeps_stdout_clean = output.json;
     let run = runner.in_foreground(&Setup {
@@ -55,7 +56,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         backend: plan.targets[0].backend(),
         machine: machine(&plan.targets, driver, args.seed)?,
         request: Request::Observe,
-        variables: Vec::new(),
+        variables: Vec::from_iter(out.map(|out| (vars::PATH, out.into()))),
         is_first: true,
     })?;
 

@@ -51,8 +51,10 @@ impl Cache {
     }
 
     fn remove(&self, path: &Path, size: u64) -> io::Result<()> {
+        // Locked first: a lost ledger is recounted then, and must count the file that it deducts.
+        let ledger = Ledger::lock(self);
         fs::remove_file(path)?;
-        let mut ledger = Ledger::lock(self)?;
+        let mut ledger = ledger?;
         ledger.set(ledger.usage - Usage::of_file(size))
     }
 

@@ -216,9 +216,8 @@ fn temporary() -> Result<Folder, String> {
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     let dir = builder.prefix("frozen-kernels-").tempdir();
-    dir.map(|dir| Folder::Temporary(dir.keep())).map_err(|_| {
-        "there is no writable folder for it. Point FROZEN_KERNELS_CACHE or TMPDIR at one".into()
-    })
+    dir.map(|dir| Folder::Temporary(dir.keep()))
+        .map_err(|_| "there is no writable folder for it. Point TMPDIR at one".into())
 }
 
 /// Writes out every file that passes its checksum. The driver never sees part of one.
