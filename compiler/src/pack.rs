@@ -151,31 +151,13 @@ impl Draft {
     ) -> Result<Vec<Self>, Error> {
         let mut shelves = lane.spool.shelves(build);
         shelves.retain(|shelf| lane.backend.owns(&shelf.manifest.platform));
-        // A program on WGSL stores no kernel, but its driver's cache is worth having.
-        if let Some(device) =
-            recorded.devices.iter().find(|d| shelves.is_empty() && lane.backend.owns(&d.platform()))
-        {
-            let (target, cubecl) = (device.bundle_name(), recorded.cubecl.clone());
-            shelves.push(lane.spool.shelf(Manifest {
-                target,
-                build: build.clone(),
-                cubecl,
-                platform: device.platform(),
-            }));
-        }
         let mut drafts = Vec::new();
         for shelf in shelves {
             let mut draft = Self::of_shelf(&lane.spool, &shelf, recorded.needed.as_ref(), compiler);
             draft.compile_time = recorded.compile_time;
-            let files = lane
-                .backend
-                .pack_driver_part(&mut draft.writer, &lane.spool)
-                .map_err(Error::bundle(lane.spool.dir()))?;
-            if shelf.keys().next().is_some() {
-                draft.add_rejected(recorded, &shelf, CardSet::only(0));
-            } else if files == 0 {
-                continue;
-            }
+            let driver_part = lane.backend.pack_driver_part(&mut draft.writer, &lane.spool);
+            driver_part.map_err(Error::bundle(lane.spool.dir()))?;
+            draft.add_rejected(recorded, &shelf, CardSet::only(0));
             drafts.push(draft);
         }
         Ok(drafts)
@@ -227,15 +209,10 @@ impl Packed {
     /// What the bundle lacks, and what to do about it.
     pub(crate) fn shortfall(&self) -> Option<String> {
         let (path, backend) = (self.path.display(), backend::of(&self.manifest.platform)?);
-        match self {
-            Self { kernels: 0, .. } => Some(format!(
-                "{path} holds the driver's cache alone. {}",
-                backend.without_kernels()
-            )),
-            Self { driver_files: 0, .. } if !backend.uses_toolkit() => Some(format!(
+        (self.driver_files == 0 && !backend.uses_toolkit()).then(|| {
+            format!(
                 "{path} holds no driver cache, so the driver will still compile at a cold start"
-            )),
-            _ => None,
-        }
+            )
+        })
     }
 }

@@ -4,7 +4,7 @@ use crate::backend::Backend;
 use crate::run::{Run, Runner, Setup, Workload};
 use crate::stand_in::Machine;
 use crate::{Error, Progress};
-use frozen_kernels_bundle::{BuildId, Device, Key, Platform, Verdict};
+use frozen_kernels_bundle::{BuildId, Key, Platform, Verdict};
 use frozen_kernels_host::cache::Cache;
 use frozen_kernels_host::session::{Replay, Request};
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,8 +32,6 @@ pub struct Lane {
 #[derive(Default)]
 pub struct Recorded {
     pub object: PathBuf,
-    pub cubecl: String,
-    pub devices: Vec<Device>,
     pub rejected: BTreeSet<Key>,
     /// With pruning, the kernels that the winners need.
     pub needed: Option<BTreeSet<Key>>,
@@ -164,7 +162,7 @@ impl Recorder<'_> {
             return Err(Error::Bypassed { run: run.label.clone(), found: other.to_string() });
         }
         let report = run.report();
-        if devices.is_empty() || report.jit + report.disk + report.driver.compiled == 0 {
+        if devices.is_empty() || report.jit + report.disk == 0 {
             return Err(Error::NothingRecorded {
                 run: run.label.clone(),
                 advice: lane.backend.without_kernels(),
@@ -205,10 +203,6 @@ fn add(recording: &mut Recording, run: &Run, is_cold_start: bool) {
         let recorded = recording.entry(build.clone()).or_default();
         recorded.object = process.object.clone();
         let Some(outcome) = &process.outcome else { continue };
-        recorded.cubecl = outcome.cubecl.clone();
-        let new_devices: Vec<_> =
-            outcome.devices.iter().filter(|d| !recorded.devices.contains(d)).cloned().collect();
-        recorded.devices.extend(new_devices);
         recorded.rejected.extend(&outcome.rejected);
         if is_cold_start {
             recorded.compile_time += Duration::from_secs_f64(outcome.report.compile_seconds);

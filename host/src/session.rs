@@ -90,8 +90,6 @@ pub struct Process {
 pub struct Outcome {
     /// Its report.
     pub report: Report,
-    /// Its version of CubeCL.
-    pub cubecl: String,
     /// The devices that it opened.
     pub devices: Vec<Device>,
     /// Whether it launched anything.

@@ -155,12 +155,8 @@ impl Installation {
         let linker = &self.linker;
         let devices = linker.open_devices();
         devices.iter().for_each(|device| lock(&linker.tally).met(device));
-        if devices.is_empty() {
-            let others = linker.backends.iter().flat_map(|backend| backend.start_without_store());
-            others.for_each(|device| lock(&linker.tally).met(&device));
-            if linker.request.is_none() && !linker.strict {
-                linker.store.hand_back();
-            }
+        if devices.is_empty() && linker.request.is_none() && !linker.strict {
+            linker.store.hand_back();
         }
         if let Some((session, identity)) =
             self.session.as_ref().filter(|(_, p)| p.pid != std::process::id())
@@ -246,7 +242,6 @@ impl Installation {
             let tally = lock(&self.linker.tally);
             let outcome = Some(Outcome {
                 report,
-                cubecl: cubecl::version(),
                 devices: tally.devices.clone(),
                 launched: self.started.is_completed(),
                 rejected: seen.into_iter().filter(|key| !tally.kernels.contains_key(key)).collect(),

@@ -2,7 +2,7 @@
 
 use crate::{damage, rewrite};
 use frozen_kernels_bundle::vulkan::{Device, Properties};
-use frozen_kernels_bundle::{Bundle, Kind, Manifest, Platform};
+use frozen_kernels_bundle::{Kind, Manifest, Platform};
 use frozen_kernels_tests::{Run, Site, files_below};
 use std::fs;
 use std::path::PathBuf;
@@ -168,24 +168,14 @@ fn check_and_strict_mode_work_on_the_device() {
         .says("needs the device");
 }
 
+/// The driver compiles a WGSL kernel again in most runs, so its cache alone would not pay.
 #[test]
-fn a_program_on_wgsl_gets_the_drivers_part_and_advice() {
+fn a_program_on_wgsl_is_told_which_feature_to_turn_on() {
     let site = Site::with(&["fixture"]);
-    site.tool("--target vulkan -- ./fixture wgsl:3")
-        .ok()
-        .says("the driver's cache alone")
-        .says("`vulkan` feature");
-    assert_eq!(
-        Bundle::open(&bundle_of(&site, "fixture")).unwrap().entries(Kind::KERNEL).count(),
-        0
-    );
+    for command in ["", "check"] {
+        let line = format!("{command} --target vulkan -- ./fixture wgsl:3");
+        site.tool(&line).exits(1).says("`vulkan` feature");
+    }
+    assert!(!site.path("fixture.kernels").exists());
     site.command("./fixture wgsl:3").run().warns(&[]).says("[0, 3, 6, 9]");
-    let driver = site.report().driver;
-    assert!(driver.linked > 0 && driver.compiled == 0);
-    site.tool("check --target vulkan -- ./fixture wgsl:3").exits(1).says("`vulkan` feature");
-    // Without the driver's part, such a bundle would do nothing.
-    site.command("freeze-kernels --target vulkan -- ./fixture wgsl:3")
-        .env("FIXTURE_SETUP", "threads")
-        .run()
-        .exits(1);
 }

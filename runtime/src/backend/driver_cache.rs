@@ -83,10 +83,6 @@ impl DriverCache {
         }
     }
 
-    pub fn is_in_use(&self) -> bool {
-        self.recording || frozen_drivers(self.bundles).next().is_some()
-    }
-
     /// NVIDIA's driver reads its files when a device opens; Mesa looks for each when it needs it.
     pub fn is_read_at_start(&self) -> bool {
         self.folder.is_ok() && !self.recording && self.families.contains(&Family::Nvidia)

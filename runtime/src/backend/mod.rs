@@ -68,12 +68,6 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// Called at the first launch if CubeCL has opened no table. Returns the devices that the
-    /// launch may be for.
-    fn start_without_store(&self) -> Vec<Device> {
-        Vec::new()
-    }
-
     /// Called at exit.
     fn finish(&self) {}
 

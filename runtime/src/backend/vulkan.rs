@@ -74,12 +74,6 @@ impl Backend for Vulkan {
         Some(distinct(in_use.cloned().map(Device::Vulkan)))
     }
 
-    /// Built without the `vulkan` feature, `cubecl-wgpu` compiles to WGSL and has no table.
-    fn start_without_store(&self) -> Vec<Device> {
-        let attached = if self.driver_cache.is_in_use() { self.attached() } else { &[] };
-        attached.iter().take(1).cloned().map(Device::Vulkan).collect()
-    }
-
     fn finish(&self) {
         self.driver_cache.finish();
     }
