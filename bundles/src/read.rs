@@ -84,7 +84,7 @@ impl Bundle {
         Self::parse(Source { size: file.metadata()?.len(), bytes: Bytes::File(Mutex::new(file)) })
     }
 
-    /// Opens a bundle in memory, such as one from `include_bytes!`.
+    /// Opens a bundle in memory, such as one that the program has fetched.
     pub fn from_bytes(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
         let bytes = bytes.into();
         Self::parse(Source { size: bytes.len() as u64, bytes: Bytes::Memory(bytes) })

@@ -42,7 +42,7 @@ pub struct Packed {
 /// A bundle that is ready to be written.
 pub struct Draft {
     pub writer: Writer,
-    pub compile_time: Duration,
+    compile_time: Duration,
     assembly_time: Duration,
 }
 

@@ -15,7 +15,7 @@ pub fn measure() {
     let [ours] = medians(
         5,
         [&|| {
-            all_from(0, &site, &mut on_card(&site, LINE));
+            all_from(Origin::Bundle, &site, &mut on_card(&site, LINE));
             timings()[1]
         }],
     );

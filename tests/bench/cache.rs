@@ -15,7 +15,7 @@ pub fn measure() {
     };
     let filling = || {
         let _ = fs::remove_dir_all(site.path("filled"));
-        all_from(2, &site, &mut with_cache("filled"))
+        all_from(Origin::Jit, &site, &mut with_cache("filled"))
     };
     let [jit, filling] =
         medians(3, [&|| seconds(with_cache("off").env("FIXTURE_SETUP", "none")), &filling]);
@@ -44,9 +44,9 @@ pub fn measure() {
     let [bundle, small, large, peer] = medians(
         31,
         [
-            &|| all_from(0, &site, &mut on_card(&site, DENOISE)),
-            &|| all_from(1, &site, &mut with_cache("small")),
-            &|| all_from(1, &site, &mut with_cache("large")),
+            &|| all_from(Origin::Bundle, &site, &mut on_card(&site, DENOISE)),
+            &|| all_from(Origin::Disk, &site, &mut with_cache("small")),
+            &|| all_from(Origin::Disk, &site, &mut with_cache("large")),
             &|| seconds(with_cache("off").env("FIXTURE_SETUP", "peer:warm.db")),
         ],
     );

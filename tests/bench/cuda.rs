@@ -28,7 +28,7 @@ pub fn measure() {
         31,
         [
             &|| seconds(&mut set_up("peer:peer.db")),
-            &|| all_from(0, &site, &mut set_up("")),
+            &|| all_from(Origin::Bundle, &site, &mut set_up("")),
             &linking,
         ],
     );

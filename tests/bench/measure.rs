@@ -2,6 +2,7 @@
 
 use freeze_kernels::stand_in::KEEP_PTX;
 use frozen_kernels_host::ptxas::Ptxas;
+pub use frozen_kernels_host::session::Origin;
 use frozen_kernels_tests::{Run, Site, files_below};
 use std::process::Command;
 
@@ -57,10 +58,11 @@ pub fn on_card(site: &Site, line: &str) -> Command {
     command
 }
 
-/// Times a run, and checks that all its kernels came from one origin: bundle, disk or JIT.
-pub fn all_from(origin: usize, site: &Site, command: &mut Command) -> f64 {
+/// Times a run, and checks that all its kernels came from one origin.
+pub fn all_from(origin: Origin, site: &Site, command: &mut Command) -> f64 {
     let (took, origins) = (seconds(command), site.origins());
-    assert!(origins[origin] > 0 && origins.iter().sum::<u64>() == origins[origin], "{origins:?}");
+    let expected = [Origin::Bundle, Origin::Disk, Origin::Jit].map(|other| other == origin);
+    assert_eq!(origins.map(|kernels| kernels > 0), expected, "{origins:?}");
     took
 }
 

@@ -20,7 +20,7 @@ pub fn measure() {
     let [warm, ours] = medians(
         5,
         [&|| seconds(&mut at_home("home", "peer:warm.db")), &|| {
-            all_from(0, &site, &mut at_home("third", ""))
+            all_from(Origin::Bundle, &site, &mut at_home("third", ""))
         }],
     );
     figure("JIT", jit, "s");

@@ -1,0 +1,56 @@
+//! The threads of a freeze, which assemble while recording goes on.
+
+use super::FreezeOptions;
+use crate::compile::Compiler;
+use crate::{Error, Runner};
+use frozen_kernels_host::cache::{Cache, Shelf};
+use std::num::NonZero;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+type Record<'a> = &'a (dyn Fn(usize) -> Result<(), Error> + Sync);
+
+/// Runs the threads. Each records a lane while one waits, and otherwise compiles what the spools
+/// have received. The first error stops them all.
+pub fn work<'c>(
+    runner: &Runner,
+    options: &FreezeOptions,
+    compiler: &Compiler,
+    (lanes, record): (usize, Record),
+    shelves: &(dyn Fn() -> Vec<(usize, &'c Cache, Shelf)> + Sync),
+) -> Result<(), Error> {
+    let (started, finished, failure) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(None));
+    let worker = || -> Result<(), Error> {
+        while let Some(lane) =
+            Some(started.fetch_add(1, Ordering::SeqCst)).filter(|lane| *lane < lanes)
+        {
+            record(lane)?;
+            finished.fetch_add(1, Ordering::SeqCst);
+        }
+        while !runner.stop.load(Ordering::Relaxed) {
+            let is_last_look = finished.load(Ordering::SeqCst) == lanes;
+            match compiler.next(shelves) {
+                Some(job) => compiler.compile(job)?,
+                None if is_last_look => return Ok(()),
+                None => std::thread::sleep(Duration::from_millis(20)),
+            }
+        }
+        Err(Error::Interrupted)
+    };
+    let jobs = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+    std::thread::scope(|scope| {
+        for _ in 0..jobs.min(1024) {
+            scope.spawn(|| {
+                if let Err(error) = worker() {
+                    failure.lock().unwrap().get_or_insert(error);
+                    runner.stop.store(true, Ordering::Relaxed);
+                }
+            });
+        }
+    });
+    let failure = failure.into_inner().unwrap();
+    // The flag stays set only for the caller's own interruption, so that the runner can be reused.
+    runner.stop.store(matches!(failure, Some(Error::Interrupted)), Ordering::Relaxed);
+    failure.map_or(Ok(()), Err)
+}
