@@ -17,12 +17,11 @@ pub fn measure() {
     make_peer(&site, |line| site.command(line), LINE);
     let jit = seconds(&mut at_home("first", "none"));
     let peer = seconds(&mut at_home("second", "peer:peer.db"));
-    let [warm, ours] = medians(
-        5,
-        [&|| seconds(&mut at_home("home", "peer:warm.db")), &|| {
-            all_from(Origin::Bundle, &site, &mut at_home("third", ""))
-        }],
-    );
+    let frozen = || {
+        let _ = std::fs::remove_dir_all(site.path("third"));
+        all_from(Origin::Bundle, &site, &mut at_home("third", ""))
+    };
+    let [warm, ours] = medians(5, [&|| seconds(&mut at_home("home", "peer:warm.db")), &frozen]);
     figure("JIT", jit, "s");
     figure("CubeCL's bundle", peer, "s");
     figure("Every cache warm", warm, "s");
