@@ -3,7 +3,8 @@
 use crate::{Error, limits};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use zstd::bulk::Decompressor;
 
 /// A SHA-256 checksum.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -50,9 +51,16 @@ impl Blob {
     pub fn decompress(&self) -> Result<Vec<u8>, Error> {
         let malformed = |detail: String| Error::malformed("a compressed part", detail);
         let mut bytes = Vec::with_capacity(self.len as usize);
-        zstd::bulk::Decompressor::new()?
+        // Making a decompressor runs `cpuid`, which in a virtual machine costs more than a small kernel.
+        static SPARE: Mutex<Option<Decompressor>> = Mutex::new(None);
+        let spare = SPARE.try_lock().ok().and_then(|mut spare| spare.take());
+        let mut decompressor = spare.map_or_else(Decompressor::new, Ok)?;
+        decompressor
             .decompress_to_buffer(&self.stored, &mut bytes)
             .map_err(|error| malformed(error.to_string()))?;
+        if let Ok(mut spare) = SPARE.try_lock() {
+            *spare = Some(decompressor);
+        }
         if bytes.len() != self.len as usize {
             return Err(malformed(format!("{} bytes where {} are stated", bytes.len(), self.len)));
         }
