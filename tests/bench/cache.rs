@@ -18,7 +18,7 @@ pub fn measure() {
         all_from(Origin::Jit, &site, &mut with_cache("filled"))
     };
     let [jit, filling] =
-        medians(3, [&|| seconds(with_cache("off").env("FIXTURE_SETUP", "none")), &filling]);
+        medians(7, [&|| seconds(with_cache("off").env("FIXTURE_SETUP", "none")), &filling]);
 
     // A cache whose entries all have their cubins, as after a longer run. The padding is of the
     // same build and card, which is the worst case.

@@ -75,7 +75,7 @@ fn small_program(site: &Site) {
         let output = command.env("FIXTURE_SETUP", setup).run().ok().stdout;
         output.lines().last().unwrap().parse().unwrap()
     };
-    let [without, with] = medians(7, [&|| launch("none"), &|| launch("")]);
+    let [without, with] = medians(31, [&|| launch("none"), &|| launch("")]);
     figure("A launch without the runtime", without, "ns");
     target("Added cost of a launch, once linked", (with / without - 1.0) * 100.0, "%", AtMost(1.0));
 

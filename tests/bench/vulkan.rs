@@ -17,6 +17,7 @@ pub fn measure() {
     make_peer(&site, |line| site.command(line), LINE);
     let jit = seconds(&mut at_home("first", "none"));
     let peer = seconds(&mut at_home("second", "peer:peer.db"));
+    let peer_again = seconds(&mut at_home("second", "peer:peer.db"));
     let frozen = || {
         let _ = std::fs::remove_dir_all(site.path("third"));
         all_from(Origin::Bundle, &site, &mut at_home("third", ""))
@@ -24,6 +25,7 @@ pub fn measure() {
     let [warm, ours] = medians(5, [&|| seconds(&mut at_home("home", "peer:warm.db")), &frozen]);
     figure("JIT", jit, "s");
     figure("CubeCL's bundle", peer, "s");
+    figure("The same again, with the driver's cache filled", peer_again, "s");
     figure("Every cache warm", warm, "s");
     figure("Frozen", ours, "s");
     target("Faster than JIT", jit / ours, "x", AtLeast(8.0));
