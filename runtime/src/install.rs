@@ -107,8 +107,9 @@ impl Installation {
         let descriptions = explain.then(|| Descriptions::open(recording)).flatten().map(leak);
         let (store, descriptions) = cubecl::take_over(config, descriptions, recording)?;
 
-        let is_chosen = matches!(place, CachePlace::At(_));
-        let sources = backend::Sources { build: &build, bundles, cache, is_chosen, recording };
+        let (is_chosen, is_observed) = (matches!(place, CachePlace::At(_)), request.is_some());
+        let sources =
+            backend::Sources { build: &build, bundles, cache, is_chosen, recording, is_observed };
         let linker = Linker {
             backends: backend::all(&sources),
             build,

@@ -1,4 +1,4 @@
-//! What the runtime needs of the operating system: its own file, the exit, and the environment.
+//! What the runtime needs of the operating system: its own file, exit, environment and threads.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -44,6 +44,16 @@ pub fn set_variables(variables: &[(&str, &OsStr)]) -> bool {
         unsafe { std::env::set_var(name, value) };
     }
     alone
+}
+
+/// Whether a thread with `name` in its name runs, waits for a core or waits for the disk.
+pub fn has_busy_thread(name: &str) -> bool {
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    tasks.filter_map(|task| std::fs::read_to_string(task.path().join("stat")).ok()).any(|stat| {
+        // The line starts `id (name) state`.
+        stat.rsplit_once(") ")
+            .is_some_and(|(head, state)| head.contains(name) && state.starts_with(['R', 'D']))
+    })
 }
 
 /// Lets this thread, and the processes that it starts, run only on cores that are otherwise idle.

@@ -18,8 +18,11 @@ use std::{env, fs};
 
 /// Set beside the driver's variable, so that a child process can tell our folder from the user's.
 const OURS: &str = "FROZEN_KERNELS_DRIVER_FOLDER";
-/// Mesa writes its cache on a thread of its own, which the exit would cut short.
-const SETTLE: Duration = Duration::from_millis(100);
+/// In the names of the threads that write Mesa's cache. They have the lowest priority, so on busy
+/// cores they can wait long for a turn, and the exit drops what they have not written.
+const MESA_WRITER: &str = "disk$";
+const SETTLE_STEP: Duration = Duration::from_millis(100);
+const MAX_SETTLE_STEPS: u32 = 300;
 
 pub struct DriverCache {
     bundles: &'static Bundles,
@@ -27,6 +30,7 @@ pub struct DriverCache {
     folder: Result<Folder, String>,
     families: Vec<Family>,
     recording: bool,
+    is_observed: bool,
     state: Mutex<State>,
 }
 
@@ -79,6 +83,7 @@ impl DriverCache {
             folder,
             families,
             recording: sources.recording,
+            is_observed: sources.is_observed,
             state: Mutex::default(),
         }
     }
@@ -136,14 +141,22 @@ impl DriverCache {
         state.usage.clone()
     }
 
-    pub fn finish(&self) {
-        let Ok(folder) = &self.folder else { return };
+    /// Waits until the driver has written all that it compiled.
+    fn settle(&self) {
         let mut compiled = 0;
-        while self.recording && lock(&self.state).listings.is_some() {
-            std::thread::sleep(SETTLE);
-            if std::mem::replace(&mut compiled, self.usage().compiled) == compiled {
+        for _ in 0..MAX_SETTLE_STEPS {
+            std::thread::sleep(SETTLE_STEP);
+            let is_writing = process::has_busy_thread(MESA_WRITER);
+            if std::mem::replace(&mut compiled, self.usage().compiled) == compiled && !is_writing {
                 break;
             }
+        }
+    }
+
+    pub fn finish(&self) {
+        let Ok(folder) = &self.folder else { return };
+        if self.is_observed && lock(&self.state).listings.is_some() {
+            self.settle();
         }
         self.usage();
         match (folder, lock(&self.state).listings.take()) {

@@ -29,6 +29,8 @@ pub struct Sources<'a> {
     /// Whether somebody chose the cache's folder.
     pub is_chosen: bool,
     pub recording: bool,
+    /// Whether `freeze-kernels` runs this process, to record or to check it.
+    pub is_observed: bool,
 }
 
 pub trait Backend: Send + Sync {
