@@ -191,6 +191,7 @@ impl Writer {
     /// Writes the bundle to `path` atomically: a reader sees the old file or the new one.
     pub fn save(&self, path: &Path) -> Result<(), Error> {
         let bytes = self.to_bytes()?;
+        #[cfg_attr(not(unix), allow(unused_mut))]
         let mut builder = tempfile::Builder::new();
         // Temporary files are private by default, but whoever runs the program must read this one.
         #[cfg(unix)]
