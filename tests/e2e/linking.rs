@@ -151,6 +151,14 @@ fn check_names_a_kernel_that_the_workload_missed() {
 }
 
 #[test]
+fn check_explains_a_miss_that_may_be_a_matter_of_timing() {
+    let site = frozen("a10g", "double:in-place scale:1");
+    let check = |steps| site.tool(&format!("check --target a10g -- ./fixture {steps}"));
+    check("double:copying").exits(1).says("inplace: 0, now None").says("hint: `inplace`");
+    assert!(!check("scale:2").exits(1).stdout.contains("hint:"));
+}
+
+#[test]
 fn a_bundle_that_is_never_looked_at_is_visible() {
     let site = frozen("a10g", "scale:1");
     let checked = site
