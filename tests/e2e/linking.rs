@@ -146,6 +146,7 @@ fn check_names_a_kernel_that_the_workload_missed() {
         (&checked["misses"][0]["kernel"], &checked["misses"][0]["reason"]),
         (&"scale".into(), &"not_recorded".into())
     );
+    site.on("a10g", "./fixture scale:3840").run().warns(&["(width: 1920, now 3840)"]);
     // One line for the cause. Either kernel may be its example.
     site.on("a10g", "./fixture scale:3840 scale:7680").run().warns(&["(width: 1920, now "]);
 }
