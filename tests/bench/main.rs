@@ -33,7 +33,7 @@ fn main() {
             Part::Cuda => ("CUDA, on the stand-in driver", cuda::measure),
             Part::Cache => ("The disk cache, on the stand-in driver", cache::measure),
             Part::Vulkan => ("Vulkan", vulkan::measure),
-            Part::Release => ("Freezing", release::measure),
+            Part::Release => ("Freezing, on the stand-in driver", release::measure),
             Part::Burn => ("Burn, on the stand-in driver", burn::measure),
         };
         println!("\n## {title}\n\n| Measure | Result | Target | |\n| --- | --- | --- | --- |");
