@@ -38,6 +38,8 @@ mod index;
 mod layout;
 pub mod limits;
 mod manifest;
+#[doc(hidden)]
+pub mod matching;
 mod read;
 mod source;
 mod text;

@@ -34,6 +34,8 @@ pub struct Settings {
     pub journal: Option<PathBuf>,
     /// A folder that receives every PTX module, for timing the driver's stage.
     pub keep_ptx: Option<PathBuf>,
+    /// The assembler behind the linker, which without one gives the PTX back.
+    pub ptxas: Option<PathBuf>,
     pub jit_disabled: bool,
     /// The status with which every cubin is refused, for tests of what a real driver may do.
     pub refuses_cubins: Option<u32>,
@@ -57,6 +59,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         ties: text("TIES") == "1",
         journal: path("JOURNAL"),
         keep_ptx: path("KEEP_PTX"),
+        ptxas: path("PTXAS"),
         jit_disabled: env::var_os("CUDA_DISABLE_PTX_JIT").is_some_and(|value| value == "1"),
         refuses_cubins: text("REFUSES_CUBINS").parse().ok(),
         budget: factors(&text("BUDGET")),

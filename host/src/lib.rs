@@ -10,7 +10,10 @@ pub mod libdevice;
 #[doc(hidden)]
 pub mod lifeline;
 #[doc(hidden)]
+pub mod linked;
+#[doc(hidden)]
 pub mod lock;
+mod origin;
 pub mod probe;
 pub mod ptxas;
 pub mod report;

@@ -1,6 +1,6 @@
 //! The report of a run: where each kernel came from, and why some had to be compiled.
 
-use crate::session::Origin;
+use crate::origin::Origin;
 use frozen_kernels_bundle::Mismatch;
 use serde::{Deserialize, Serialize};
 use std::fmt;

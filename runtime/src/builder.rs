@@ -1,8 +1,12 @@
-//! The settings, from code and from the environment.
+//! Installing, with settings from code.
 
-use crate::{CubeClRuntimeConfig, Error, Kernels, install};
-use frozen_kernels_host::session::Request;
-use frozen_kernels_host::vars::{self, CachePlace, InvalidVariable};
+use crate::cubecl::Untouched;
+use crate::error::Error;
+use crate::kernels::Kernels;
+use cubecl_server::config::CubeClRuntimeConfig;
+use frozen_kernels_host::vars::CachePlace;
+use frozen_kernels_link::system::{process, warn};
+use frozen_kernels_link::{Installation, Settings};
 use std::borrow::Cow;
 use std::path::PathBuf;
 
@@ -21,15 +25,8 @@ use std::path::PathBuf;
 #[derive(Debug, Clone, Default)]
 #[must_use = "a builder does nothing until it installs"]
 pub struct Builder {
-    pub(crate) paths: Option<Vec<PathBuf>>,
-    pub(crate) embedded: Vec<Cow<'static, [u8]>>,
-    pub(crate) cache: CachePlace,
-    pub(crate) cache_size: Option<u64>,
-    pub(crate) strict: bool,
-    pub(crate) explain: Option<bool>,
-    pub(crate) machine_code: Option<bool>,
-    pub(crate) report: Option<PathBuf>,
-    pub(crate) cubecl: Option<CubeClRuntimeConfig>,
+    settings: Settings,
+    cubecl: Option<CubeClRuntimeConfig>,
 }
 
 impl Builder {
@@ -40,38 +37,38 @@ impl Builder {
 
     /// Adds a bundle file or folder to look in, instead of the default folder.
     pub fn bundle_path(mut self, path: impl Into<PathBuf>) -> Self {
-        self.paths.get_or_insert_default().push(path.into());
+        self.settings.bundle_paths.get_or_insert_default().push(path.into());
         self
     }
 
     /// Adds a bundle from memory, such as one read from an archive. It cannot be compiled into the
     /// program that it is for, because that would change the build that it belongs to.
     pub fn bundle_bytes(mut self, bytes: impl Into<Cow<'static, [u8]>>) -> Self {
-        self.embedded.push(bytes.into());
+        self.settings.bundle_bytes.push(bytes.into());
         self
     }
 
     /// Keeps the disk cache in `dir`.
     pub fn cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
-        self.cache = CachePlace::At(dir.into());
+        self.settings.cache = CachePlace::At(dir.into());
         self
     }
 
     /// Turns the disk cache off.
     pub fn no_cache(mut self) -> Self {
-        self.cache = CachePlace::Off;
+        self.settings.cache = CachePlace::Off;
         self
     }
 
     /// Limits the disk cache to this many bytes. The default is 1 GiB.
     pub fn cache_size(mut self, bytes: u64) -> Self {
-        self.cache_size = Some(bytes);
+        self.settings.cache_size = Some(bytes);
         self
     }
 
     /// Ends the program, with exit code 1, at a kernel that no bundle holds.
     pub fn strict(mut self, strict: bool) -> Self {
-        self.strict = strict;
+        self.settings.strict = strict;
         self
     }
 
@@ -81,20 +78,20 @@ impl Builder {
     /// the default is on only for a program that has CUDA bundles, a CUDA driver and no Vulkan
     /// bundle. Unless this is turned on, bundles of more than 4096 kernels are not searched.
     pub fn explain(mut self, explain: bool) -> Self {
-        self.explain = Some(explain);
+        self.settings.explain = Some(explain);
         self
     }
 
     /// Whether the driver is handed machine code, as it is by default. If not, it compiles the
     /// frozen PTX or SPIR-V itself.
     pub fn machine_code(mut self, machine_code: bool) -> Self {
-        self.machine_code = Some(machine_code);
+        self.settings.machine_code = Some(machine_code);
         self
     }
 
     /// Writes the JSON report to `file` at exit.
     pub fn report_file(mut self, file: impl Into<PathBuf>) -> Self {
-        self.report = Some(file.into());
+        self.settings.report_file = Some(file.into());
         self
     }
 
@@ -108,15 +105,15 @@ impl Builder {
     /// Installs as [`install`](crate::install()) does: a problem is a warning. In strict mode, one
     /// that prevents installing ends the program.
     pub fn install(mut self) -> Kernels {
-        for invalid in self.read_variables() {
-            crate::warn::once(&format!("{invalid}; it is ignored"));
+        for invalid in self.settings.read_variables() {
+            warn::once(&format!("{invalid}; it is ignored"));
         }
-        let strict = self.strict;
-        install::once(self).unwrap_or_else(|error| {
+        let strict = self.settings.strict;
+        self.install_once().unwrap_or_else(|error| {
             if strict {
-                crate::process::stop(&error.to_string());
+                process::stop(&error.to_string());
             }
-            crate::warn::once(&format!("{error}. Kernels are compiled just in time"));
+            warn::once(&format!("{error}. Kernels are compiled just in time"));
             Kernels(None)
         })
     }
@@ -124,63 +121,24 @@ impl Builder {
     /// Installs, or says why not. If this crate is already installed, the first call's settings
     /// stay and its handle is returned.
     pub fn try_install(mut self) -> Result<Kernels, Error> {
-        if let Some(installed) = install::existing() {
-            return Ok(installed);
+        if let Some(installed) = Installation::existing() {
+            return Ok(Kernels(Some(installed)));
         }
-        if let Some(invalid) = self.read_variables().into_iter().next() {
+        if let Some(invalid) = self.settings.read_variables().into_iter().next() {
             return Err(invalid.into());
         }
-        if let CachePlace::At(dir) = &self.cache
-            && !self.strict
+        if let CachePlace::At(dir) = &self.settings.cache
+            && !self.settings.strict
             && !dir.is_dir()
         {
             let created = frozen_kernels_host::cache::Cache::new(dir, 0).scratch();
             created.map_err(|cause| Error::CacheDir { dir: dir.clone(), cause })?;
         }
-        install::once(self)
+        self.install_once()
     }
 
-    /// Applies the variables that are valid, and returns the others.
-    fn read_variables(&mut self) -> Vec<InvalidVariable> {
-        let Self {
-            paths,
-            embedded: _,
-            cache,
-            cache_size,
-            strict,
-            explain,
-            machine_code,
-            report,
-            cubecl: _,
-        } = self;
-        *paths = vars::bundle_paths().or(paths.take());
-        *cache = vars::cache().unwrap_or(cache.clone());
-        // The program may change its working folder before it exits.
-        *report =
-            vars::path(vars::REPORT).or(report.take()).and_then(|p| std::path::absolute(p).ok());
-        let results = [
-            vars::cache_size().map(|size| *cache_size = size.or(*cache_size)),
-            vars::flag(vars::STRICT).map(|flag| *strict = flag.unwrap_or(*strict)),
-            vars::flag(vars::EXPLAIN).map(|flag| *explain = flag.or(*explain)),
-            vars::flag(vars::MACHINE_CODE).map(|flag| *machine_code = flag.or(*machine_code)),
-        ];
-        results.into_iter().filter_map(Result::err).collect()
-    }
-
-    /// Overrules what would keep a recording from seeing every kernel.
-    pub(crate) fn obey(&mut self, request: &Request) {
-        if let Request::Record { spool, .. } = request {
-            *self = Self {
-                paths: Some(Vec::new()),
-                embedded: Vec::new(),
-                cache: CachePlace::At(spool.clone()),
-                cache_size: Some(u64::MAX),
-                strict: false,
-                explain: Some(true),
-                machine_code: None,
-                report: None,
-                cubecl: self.cubecl.take(),
-            };
-        }
+    fn install_once(self) -> Result<Kernels, Error> {
+        let installed = Installation::once(self.settings, Untouched { config: self.cubecl })?;
+        Ok(Kernels(Some(installed)))
     }
 }

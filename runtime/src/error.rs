@@ -1,4 +1,5 @@
 use frozen_kernels_host::vars::InvalidVariable;
+use frozen_kernels_link::Refusal;
 use std::path::PathBuf;
 
 /// Why [`Builder::try_install`](crate::Builder::try_install) left CubeCL as it was.
@@ -42,9 +43,19 @@ pub enum Error {
         cause: std::io::Error,
     },
     /// The `freeze-kernels` that runs this program speaks another protocol.
-    #[error("cannot talk to freeze-kernels: {0}. Use the same version of it as of frozen-kernels")]
+    #[error("cannot talk to freeze-kernels: {0}")]
     Session(std::io::Error),
     /// The system refused address space. The runtime reserves none, so this does not occur.
     #[error("cannot reserve address space: {0}. Raise the limit on virtual memory")]
     Memory(std::io::Error),
+}
+
+#[doc(hidden)]
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoBuildId => Self::NoBuildId,
+            Refusal::Session(cause) => Self::Session(cause),
+        }
+    }
 }

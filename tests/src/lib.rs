@@ -26,8 +26,15 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// Set this to `0-12` to test with the programs that are built on that CubeCL.
+pub const CUBECL: &str = "FREEZE_KERNELS_TEST_CUBECL";
+
 /// A file that Cargo has built.
 pub fn built(name: &str) -> PathBuf {
+    let name = match env::var(CUBECL) {
+        Ok(version) if ["embed", "fixture", "vadd"].contains(&name) => format!("{name}-{version}"),
+        _ => name.to_owned(),
+    };
     let path = variable("CARGO_TARGET_DIR").join("release").join(name);
     assert!(path.exists(), "{} is missing: run scripts/test", path.display());
     path

@@ -1,6 +1,7 @@
 //! Copies between the host and the device, whose memory is the host's too.
 
-use super::*;
+use super::status::*;
+use super::{benchmark, graph};
 use crate::ptx::Span;
 use crate::work;
 
@@ -55,7 +56,7 @@ impl Transfer {
                 .zip(self.rows(from))
                 .for_each(|(to, from)| unsafe { to.copy_from(from, width) });
         }
-        if let Some(source) = source.filter(|_| to.is_host && !launch::is_benchmark()) {
+        if let Some(source) = source.filter(|_| to.is_host && !benchmark::is_benchmark()) {
             // SAFETY: the caller's promise. Rows do not overlap, as no pitch is less than the width.
             let rows =
                 self.rows(to).map(|row| unsafe { std::slice::from_raw_parts_mut(row, width) });

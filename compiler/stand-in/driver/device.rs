@@ -1,6 +1,7 @@
 //! Devices and their contexts. A device is its ordinal, and its context is the ordinal plus one.
 
-use super::*;
+use super::lacking;
+use super::status::*;
 use crate::settings::{Card, SETTINGS};
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
@@ -37,6 +38,7 @@ fn attribute(card: &Card, id: c_int) -> Result<u32, Status> {
         10 => 32,                 // warp size
         16 => card.sm_count,      // multiprocessors
         33 | 34 | 50 => 0,        // PCI bus, device and domain
+        38 => 0,                  // L2 cache, which CubeCL then takes for unknown
         41 | 115 => 1,            // unified addressing; memory pools
         75 => card.arch / 10,     // capability, major
         76 => card.arch % 10,     // capability, minor

@@ -1,6 +1,7 @@
 //! Graphs: what a stream is given while it captures, to be done at each launch of the graph.
 
-use super::*;
+use super::benchmark;
+use super::status::*;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -51,7 +52,7 @@ succeeding!(cuGraphUpload);
 pub unsafe extern "C" fn cuGraphLaunch(graph: Graph, stream: usize) -> Status {
     // SAFETY: the driver API requires a live graph.
     let Some(nodes) = (unsafe { graph.as_ref() }).cloned() else { return INVALID_VALUE };
-    if launch::is_benchmark() {
+    if benchmark::is_benchmark() {
         return SUCCESS;
     }
     submit(stream, move || lock(&nodes).iter().for_each(|node| node()))

@@ -1,6 +1,6 @@
 //! The checks that a real driver makes of a module.
 
-use super::*;
+use super::status::*;
 
 /// What an image is loaded on.
 pub struct Machine {
@@ -69,17 +69,23 @@ pub fn cubin(read: Read, machine: &Machine) -> Result<Vec<String>, Status> {
     Ok(entry_points)
 }
 
+/// The first word after each use of a directive.
+fn operands<'a>(text: &'a str, directive: &'a str) -> impl Iterator<Item = &'a str> {
+    let after =
+        text.match_indices(directive).map(|(at, _)| text[at + directive.len()..].trim_start());
+    after.filter_map(|rest| rest.split([' ', '\n', '\r', '\t', ',', '(']).next())
+}
+
+/// The architecture that PTX is for, such as `86` or `90a`.
+pub fn target(text: &str) -> Option<&str> {
+    operands(text, ".target sm_").next()
+}
+
 /// The entry points of PTX.
 pub fn ptx(text: &str, machine: &Machine) -> Result<Vec<String>, Status> {
-    let operands = |directive: &'static str| {
-        let after = text
-            .match_indices(directive)
-            .map(move |(at, _)| text[at + directive.len()..].trim_start());
-        after.filter_map(|rest| rest.split([' ', '\n', '\r', '\t', ',', '(']).next())
-    };
     let version: Option<u32> =
-        operands(".version ").next().and_then(|v| v.replace('.', "").parse().ok());
-    let target = operands(".target sm_").next().ok_or(INVALID_IMAGE)?;
+        operands(text, ".version ").next().and_then(|v| v.replace('.', "").parse().ok());
+    let target = target(text).ok_or(INVALID_IMAGE)?;
     if version.ok_or(INVALID_IMAGE)? > machine.newest_ptx {
         return Err(UNSUPPORTED_PTX_VERSION);
     }
@@ -87,7 +93,7 @@ pub fn ptx(text: &str, machine: &Machine) -> Result<Vec<String>, Status> {
     if arch > machine.arch || (target.ends_with('a') && arch != machine.arch) {
         return Err(INVALID_PTX);
     }
-    Ok(operands(".entry ").map(str::to_owned).collect())
+    Ok(operands(text, ".entry ").map(str::to_owned).collect())
 }
 
 #[cfg(test)]

@@ -1,27 +1,13 @@
 //! Launches. Each moves a made-up clock, and is done when its call returns.
 
 use super::module::Function;
-use super::*;
+use super::status::*;
+use super::{benchmark, device, graph, stream};
 use crate::settings::{SETTINGS, note};
 use crate::work::{self, Job};
 use std::ffi::c_void;
-use std::sync::{Once, PoisonError, RwLock};
+use std::sync::Once;
 use std::time::SystemTime;
-
-/// Says whether this thread is benchmarking. There is one for each copy of the runtime.
-type Probe = extern "C" fn() -> bool;
-
-static PROBES: RwLock<Vec<Probe>> = RwLock::new(Vec::new());
-
-/// The runtime calls this, since the driver API does not tell a benchmark from work.
-#[unsafe(no_mangle)]
-pub extern "C" fn freeze_kernels_stand_in_benchmarks(probe: Probe) {
-    PROBES.write().unwrap_or_else(PoisonError::into_inner).push(probe);
-}
-
-pub fn is_benchmark() -> bool {
-    PROBES.read().unwrap_or_else(PoisonError::into_inner).iter().any(|probe| probe())
-}
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuLaunchKernel(
@@ -54,7 +40,7 @@ pub unsafe extern "C" fn cuLaunchKernel(
     });
     // SAFETY: functions are never freed.
     let Function { code, drawn_nanoseconds, tied_nanoseconds, wait } = unsafe { &*function };
-    let is_benchmark = is_benchmark();
+    let is_benchmark = benchmark::is_benchmark();
     let is_drawn = is_benchmark || !SETTINGS.ties;
     stream::pass_time(if is_drawn { *drawn_nanoseconds } else { *tied_nanoseconds });
     std::thread::sleep(*wait);

@@ -1,6 +1,7 @@
 //! Device memory, as host pages that cost nothing until they are written.
 
-use super::*;
+use super::device;
+use super::status::*;
 use crate::ptx::Span;
 use crate::work;
 use std::collections::BTreeMap;

@@ -1,7 +1,8 @@
 //! Modules and their functions. A cubin is executed through the PTX that it was assembled from.
 
+use super::device;
 use super::image::{self, Machine};
-use super::*;
+use super::status::*;
 use crate::settings::{SETTINGS, note};
 use crate::work::{self, Code};
 use std::cell::Cell;
@@ -50,7 +51,14 @@ pub unsafe extern "C" fn freeze_kernels_stand_in_source(
     // SAFETY: the runtime passes two slices.
     let [cubin, ptx] = [(cubin, cubin_len), (ptx, ptx_len)]
         .map(|(at, len)| unsafe { std::slice::from_raw_parts(at, len) });
-    SOURCES.lock().unwrap().push((cubin.to_vec(), String::from_utf8_lossy(ptx).into()));
+    expect(cubin, &String::from_utf8_lossy(ptx));
+}
+
+/// Keeps the PTX of a cubin until that is loaded.
+pub fn expect(cubin: &[u8], ptx: &str) {
+    if work::executes() {
+        SOURCES.lock().unwrap().push((cubin.to_vec(), ptx.into()));
+    }
 }
 
 /// Takes the PTX of the cubin that is the same as this image in every byte.
@@ -92,11 +100,7 @@ fn repeats_a_trial(entry_points: &[String]) -> bool {
 /// # Safety
 /// `image` is a cubin or a C string.
 unsafe fn load(image: *const u8) -> Result<Module, Status> {
-    let machine = Machine {
-        arch: device::current()?.1.arch,
-        driver: SETTINGS.driver,
-        newest_ptx: SETTINGS.newest_ptx,
-    };
+    let machine = machine()?;
     // SAFETY: a cubin has a NUL within its header.
     let text = unsafe { CStr::from_ptr(image.cast()) }.to_string_lossy();
     if text.starts_with("\x7fELF") {
@@ -113,17 +117,34 @@ unsafe fn load(image: *const u8) -> Result<Module, Status> {
         }
         return Ok(Module { entry_points, ptx: source_of(&read) });
     }
+    let entry_points = check_ptx(&text)?;
+    note_ptx(&text)?;
+    Ok(Module { entry_points, ptx: work::executes().then(|| text.into()) })
+}
+
+/// The card whose context is current, and its driver.
+pub fn machine() -> Result<Machine, Status> {
+    let arch = device::current()?.1.arch;
+    Ok(Machine { arch, driver: SETTINGS.driver, newest_ptx: SETTINGS.newest_ptx })
+}
+
+/// The entry points of PTX that the driver would compile.
+pub fn check_ptx(text: &str) -> Result<Vec<String>, Status> {
     if SETTINGS.jit_disabled {
         return Err(JIT_COMPILATION_DISABLED);
     }
-    let entry_points = image::ptx(&text, &machine)?;
-    note("ptx", &format!("sm_{}", machine.arch));
+    image::ptx(text, &machine()?)
+}
+
+/// Notes that a real driver would have compiled this.
+pub fn note_ptx(text: &str) -> Result<(), Status> {
+    note("ptx", &format!("sm_{}", machine()?.arch));
     if let Some(folder) = &SETTINGS.keep_ptx {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("{}-{}.ptx", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let _ = std::fs::write(folder.join(name), &*text);
+        let _ = std::fs::write(folder.join(name), text);
     }
-    Ok(Module { entry_points, ptx: work::executes().then(|| text.into()) })
+    Ok(())
 }
 
 /// Between 0.1 and 1.1 ms.
@@ -133,12 +154,19 @@ fn made_up(seed: u64, name: &str) -> u64 {
     100_000 + hasher.finish() % 1_000_000
 }
 
-fn refused(status: &Status) {
+pub fn refused(status: &Status) {
     note("refused", &describe(*status).to_string_lossy());
 }
 
 answering! {
     fn cuModuleLoadData(image: *const u8) -> *const Module {
+        // SAFETY: the driver API requires such an image.
+        let module = unsafe { load(image) }.inspect_err(refused)?;
+        Ok(Box::leak(Box::new(module)))
+    }
+
+    // No option changes what is loaded.
+    fn cuModuleLoadDataEx(image: *const u8) -> *const Module {
         // SAFETY: the driver API requires such an image.
         let module = unsafe { load(image) }.inspect_err(refused)?;
         Ok(Box::leak(Box::new(module)))

@@ -1,6 +1,7 @@
 //! Streams and events. All work is done when its call returns, so only time is kept.
 
-use super::*;
+use super::benchmark;
+use super::status::*;
 use crate::settings::note;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -66,7 +67,7 @@ succeeding!(
 pub unsafe extern "C" fn cuEventRecord(event: Event, _stream: usize) -> Status {
     // A window without a launch must still have a length.
     pass_time(1000);
-    let record = Record { nanoseconds: CLOCK.get(), is_benchmark: launch::is_benchmark() };
+    let record = Record { nanoseconds: CLOCK.get(), is_benchmark: benchmark::is_benchmark() };
     // SAFETY: the driver API requires a live event.
     *unsafe { &*event }.lock().unwrap() = record;
     SUCCESS

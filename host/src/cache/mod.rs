@@ -66,6 +66,12 @@ pub struct Shelf {
 }
 
 impl Shelf {
+    /// Its folder.
+    #[doc(hidden)]
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     /// Whether there is a file for `key`.
     pub fn contains(&self, key: Key) -> bool {
         entry_path(&self.dir, key).exists()

@@ -2,8 +2,10 @@
 //!
 //! The store holds only their hash. The log prints them, and can be sent to a file: here, a pipe.
 
-use crate::{lock, process};
+use super::names::without_hash;
 use frozen_kernels_bundle::Parameter;
+use frozen_kernels_link::adapter::Values;
+use frozen_kernels_link::system::{lock, process, threads};
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter};
 use std::path::PathBuf;
@@ -23,16 +25,20 @@ pub struct Descriptions {
     writer: PipeWriter,
     waiting: Mutex<VecDeque<(String, Vec<Parameter>)>>,
     arrived: Condvar,
-    /// The log is written by another thread. A recording waits longer, to be reproducible.
+    /// The log is written by another thread.
     patience: Duration,
     is_flowing: AtomicBool,
 }
 
 impl Descriptions {
-    /// `None` where a pipe cannot be opened by name, at which CubeCL would panic.
-    pub fn open(recording: bool) -> Option<&'static Self> {
+    /// `None` if no values are wanted, or a pipe cannot be opened by name, at which CubeCL would panic.
+    pub fn open(values: Values) -> Option<&'static Self> {
+        let patience = match values {
+            Values::Unwanted => return None,
+            Values::Wanted => Duration::from_millis(200),
+            Values::Required => Duration::from_secs(20),
+        };
         let (reader, writer) = std::io::pipe().ok()?;
-        let patience = Duration::from_millis(if recording { 20_000 } else { 200 });
         let (waiting, arrived) = Default::default();
         let log = Self { reader, writer, waiting, arrived, patience, is_flowing: false.into() };
         std::fs::File::options().append(true).open(log.path()).ok()?;
@@ -50,7 +56,7 @@ impl Descriptions {
 
     /// Starts reading.
     pub fn start(&'static self) {
-        let is_read = process::spawn("frozen-log", || {
+        let is_read = threads::spawn("frozen-log", || {
             let lines =
                 BufReader::with_capacity(64 << 10, &self.reader).lines().map_while(Result::ok);
             parse(lines, |entry_point, parameters| {
@@ -69,7 +75,7 @@ impl Descriptions {
             waiting.iter().position(|(name, _)| name == entry_point)
         };
         let is_coming =
-            self.is_flowing.load(Ordering::Relaxed) && super::without_hash(entry_point).is_some();
+            self.is_flowing.load(Ordering::Relaxed) && without_hash(entry_point).is_some();
         let patience = if is_coming { self.patience } else { Duration::ZERO };
         let (mut waiting, wait) = (self.arrived)
             .wait_timeout_while(lock(&self.waiting), patience, |waiting| {
@@ -96,7 +102,7 @@ fn parse(mut lines: impl Iterator<Item = String>, mut found: impl FnMut(String, 
             .skip_while(|line| !DEFINITIONS.iter().any(|d| line.contains(d)))
             .find_map(|line| {
                 let mut words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
-                words.find(|word| super::without_hash(word).is_some()).map(str::to_owned)
+                words.find(|word| without_hash(word).is_some()).map(str::to_owned)
             });
         if let Some(entry_point) = entry_point {
             found(entry_point, parameters);

@@ -1,31 +1,16 @@
-//! Values that are made only when CubeCL reads them.
+//! Placeholders as the `Bytes` of CubeCL's store.
 //!
-//! A `Bytes` must know its length before its content, so a placeholder claims enough room for any
-//! value that it may get. CubeCL's decoder stops at the end of the value. It reads a clone and drops
-//! it, so no image stays in memory once the driver has it.
+//! CubeCL's decoder stops at the end of a value, so the padding does no harm. It reads a clone and
+//! drops it, so no image stays in memory once the driver has it.
 
 use cubecl_environment::bytes::{
     AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes,
 };
+use frozen_kernels_link::adapter::Placeholder;
+use frozen_kernels_link::system::lock;
 use std::cell::Cell;
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex, OnceLock};
-
-/// The length that a placeholder claims.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Room(usize);
-
-impl Room {
-    pub const TUNING: Self = Self(4096);
-    /// For a kernel without code.
-    pub const LEAST: Self = Self(256);
-
-    /// For a kernel with this many bytes of launch data and of code. A byte of code takes two of
-    /// CBOR at most.
-    pub fn for_kernel(launch: usize, code: usize) -> Self {
-        Self(Self::LEAST.0 + launch + 2 * code)
-    }
-}
+use std::sync::{Mutex, OnceLock};
 
 thread_local! {
     static UNFILLED: Cell<bool> = const { Cell::new(false) };
@@ -35,7 +20,7 @@ thread_local! {
 /// At least `len` zeros, which decode as no value and so make a miss.
 fn blank(len: usize) -> &'static [u8] {
     static LONGEST: Mutex<&[u8]> = Mutex::new(&[]);
-    let mut blank = crate::lock(&LONGEST);
+    let mut blank = lock(&LONGEST);
     if blank.len() < len {
         *blank = vec![0; len.next_power_of_two()].leak();
     }
@@ -55,30 +40,18 @@ pub fn left_unfilled(read: impl FnOnce()) {
     UNFILLED.set(false);
 }
 
-type Fill = dyn Fn(&mut [u8]) -> Option<()> + Send + Sync;
-
-struct Placeholder {
-    fill: Arc<Fill>,
+struct Lazy {
+    placeholder: Placeholder,
     value: OnceLock<Option<Vec<u8>>>,
-    len: usize,
 }
 
-/// When CubeCL reads the placeholder, `fill` writes the value; `None` makes it a miss.
-pub fn new(room: Room, fill: impl Fn(&mut [u8]) -> Option<()> + Send + Sync + 'static) -> Bytes {
-    let placeholder = Placeholder { len: room.0, fill: Arc::new(fill), value: OnceLock::new() };
+pub fn to_bytes(placeholder: Placeholder) -> Bytes {
+    let (len, value) = (placeholder.room(), OnceLock::new());
     // SAFETY: `memory` always returns at least `len` initialised bytes, and the controller is `Send + Sync`.
-    unsafe { Bytes::from_controller(Box::new(placeholder), room.0) }
+    unsafe { Bytes::from_controller(Box::new(Lazy { placeholder, value }), len) }
 }
 
-impl Placeholder {
-    fn make(&self) -> Option<Vec<u8>> {
-        let mut value = vec![0; self.len];
-        crate::contained(|| (self.fill)(&mut value))??;
-        Some(value)
-    }
-}
-
-impl AllocationController for Placeholder {
+impl AllocationController for Lazy {
     fn alloc_align(&self) -> usize {
         1
     }
@@ -95,14 +68,15 @@ impl AllocationController for Placeholder {
     }
 
     fn memory(&self, _: AccessPolicy) -> Result<&[MaybeUninit<u8>], AccessError> {
-        let value = if UNFILLED.get() { &None } else { self.value.get_or_init(|| self.make()) };
-        let bytes = value.as_deref().unwrap_or_else(|| blank(self.len));
+        let value =
+            if UNFILLED.get() { &None } else { self.value.get_or_init(|| self.placeholder.make()) };
+        let bytes = value.as_deref().unwrap_or_else(|| blank(self.placeholder.room()));
         // SAFETY: `MaybeUninit<u8>` has the layout of `u8`, and the slice is never written through.
         Ok(unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) })
     }
 
     /// Called under the store's lock, so the work is left to `memory`.
     fn duplicate(&self) -> Option<Box<dyn AllocationController>> {
-        Some(Box::new(Self { len: self.len, fill: self.fill.clone(), value: OnceLock::new() }))
+        Some(Box::new(Self { placeholder: self.placeholder.clone(), value: OnceLock::new() }))
     }
 }

@@ -12,18 +12,6 @@ pub fn owns(namespace: &str) -> bool {
     namespace.starts_with(AUTOTUNE) || namespace.starts_with(THROUGHPUT)
 }
 
-/// The runtime that a table names, and the device's ordinal if it names that too:
-/// `autotune/<version>/device-<type>-<ordinal>-<runtime>/<tuner>` or
-/// `throughput/<version>/<probe>/<runtime>_<device>`. A program may name its tuners otherwise.
-pub fn runtime_of(namespace: &str) -> Option<(&str, Option<usize>)> {
-    if let Some(rest) = namespace.strip_prefix(THROUGHPUT) {
-        return Some((rest.split('/').nth(2)?.split('_').next()?, None));
-    }
-    let mut device = namespace.split('/').nth(2)?.strip_prefix("device-")?.splitn(3, '-').skip(1);
-    let ordinal = device.next()?.parse().ok()?;
-    Some((device.next()?, Some(ordinal)))
-}
-
 /// Keeps the outcome of a race, and drops its timings and error texts.
 pub fn read(namespace: &str, value: Vec<u8>) -> Option<Verdict> {
     if namespace.starts_with(THROUGHPUT) {

@@ -1,0 +1,20 @@
+//! What is particular to CubeCL 0.12. Every other file is a link to that of `frozen-kernels`.
+
+#[cfg(target_os = "linux")]
+pub mod benchmarks;
+pub mod cuda;
+
+use frozen_kernels_link::backend::Measured;
+
+/// The start of the versions that this package serves.
+pub const SERVED: &str = "0.12.";
+
+/// The runtime that a table of measurements names, and what it says of the device:
+/// `autotune/<version>/<layout>/<runtime>_<code>_<name>_par<units>/<tuner>` or
+/// `throughput/<version>/<probe>/<runtime>_<code>_<name>_mem<bytes>_par<units>`.
+pub fn measured(namespace: &str) -> Option<(&str, Measured)> {
+    let mut hardware = namespace.split('/').nth(3)?.split('_');
+    let (runtime, name) = (hardware.next()?, hardware.nth(1)?.to_owned());
+    let units = hardware.next_back()?.strip_prefix("par")?.parse().ok()?;
+    Some((runtime, Measured::OnModel { name, units }))
+}

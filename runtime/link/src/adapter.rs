@@ -1,0 +1,143 @@
+//! What an adapter supplies: its CubeCL's store, launches and configuration, in this crate's words.
+
+use crate::system::contained;
+use frozen_kernels_bundle::{Key, Parameter, Verdict};
+use std::sync::Arc;
+
+/// One copy of CubeCL, once it takes its kernels from a store that we can fill.
+pub trait Cubecl: Send + Sync {
+    /// Calls `launched` before every launch from now on, with a name for [`Self::function_name`].
+    fn observe(&self, launched: Box<dyn Fn(&'static str) + Send + Sync>);
+
+    /// Starts to collect the keys of launches, which slows them until the result is dropped.
+    fn trace(&self) -> Box<dyn Trace>;
+
+    /// The function behind the name that an observer is given.
+    fn function_name(&self, launched: &str) -> String;
+
+    /// Called at the first launch, from which on threads may be started.
+    fn start(&self);
+
+    /// The compile-time values of the kernel that has just been compiled, if they were asked for.
+    fn values_of(&self, entry_point: &str) -> Vec<Parameter>;
+
+    /// Whether `namespace` holds tuning results.
+    fn holds_tunings(&self, namespace: &str) -> bool;
+
+    /// Takes a tuning result apart.
+    fn read_tuning(&self, namespace: &str, value: Vec<u8>) -> Option<Verdict>;
+
+    /// Puts one together again, at the start of `out`.
+    fn write_tuning(&self, verdict: &Verdict, out: &mut [u8]) -> Option<()>;
+
+    /// If the program's kernels go through another copy of CubeCL, says so and what to do.
+    fn rival(&self, moment: Moment) -> Option<String>;
+}
+
+/// When a rival copy of CubeCL is looked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    /// Before any device is open.
+    Start,
+    /// At exit, when our copy has launched nothing.
+    IdleExit,
+    /// At exit, when it has.
+    BusyExit,
+}
+
+/// The keys of launched kernels. A key is added just before the observer is called.
+pub trait Trace: Send {
+    /// The keys since the last call.
+    fn take(&mut self) -> Vec<Key>;
+}
+
+/// The store in which CubeCL looks before it compiles or tunes.
+pub trait Store: Send + Sync {
+    /// Every namespace, whether CubeCL or we made it.
+    fn namespaces(&self) -> Vec<String>;
+
+    /// Whether there is a value or a placeholder under `key`.
+    fn holds(&self, namespace: &str, key: &[u8]) -> bool;
+
+    /// Puts a placeholder under `key`, unless something is there. What CubeCL compiles replaces it.
+    fn offer(&self, namespace: &str, key: &[u8], placeholder: Placeholder);
+
+    /// Puts a placeholder under `key` that CubeCL replaces only if it gives no value.
+    fn guard(&self, namespace: &str, key: &[u8], placeholder: Placeholder);
+
+    /// What CubeCL has put into `namespace`, of the keys that are `wanted`.
+    fn added(&self, namespace: &str, wanted: &dyn Fn(&[u8]) -> bool) -> Vec<Stored>;
+
+    fn remove(&self, namespace: &str, key: &[u8]);
+
+    /// Returns CubeCL to the store that the user chose.
+    fn hand_back(&self);
+
+    /// Whether the program has pointed CubeCL at another store.
+    fn was_switched(&self) -> bool;
+}
+
+/// An entry that CubeCL has put into its store.
+pub struct Stored {
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+type Fill = dyn Fn(&mut [u8]) -> Option<()> + Send + Sync;
+
+/// A value that is made only when CubeCL reads it.
+///
+/// Its length must be known before its content, so it claims room for any value that it may get.
+#[derive(Clone)]
+pub struct Placeholder {
+    room: usize,
+    fill: Arc<Fill>,
+}
+
+impl Placeholder {
+    pub(crate) fn new(
+        room: usize,
+        fill: impl Fn(&mut [u8]) -> Option<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { room, fill: Arc::new(fill) }
+    }
+
+    pub fn room(&self) -> usize {
+        self.room
+    }
+
+    /// The value, padded with zeros to fill the room. `None` is a miss.
+    pub fn make(&self) -> Option<Vec<u8>> {
+        let mut value = vec![0; self.room];
+        contained(|| (self.fill)(&mut value))??;
+        Some(value)
+    }
+}
+
+/// What an installation needs of CubeCL's configuration.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Needs {
+    pub values: Values,
+    pub tuner: Tuner,
+}
+
+/// Whether the compile-time values of compiled kernels are wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Values {
+    Unwanted,
+    /// Worth a short wait.
+    Wanted,
+    /// They go into a bundle, which must be reproducible.
+    Required,
+}
+
+/// How CubeCL's tuner is to behave.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tuner {
+    /// As the user has configured it.
+    Unchanged,
+    /// It stores each result, and does not stop at a candidate that is good enough.
+    Thorough,
+    /// Besides, it passes over no candidate for the timings of others, which are made up.
+    Exhaustive,
+}

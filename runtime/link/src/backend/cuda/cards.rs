@@ -1,0 +1,33 @@
+//! The attached cards, as far as they can be known without initialising the driver.
+
+use super::stand_in;
+use frozen_kernels_bundle::Device;
+use frozen_kernels_bundle::cuda::{self, Compiler, DriverVersion};
+use frozen_kernels_host::probe::cuda::{Attached, Driver};
+use std::sync::{LazyLock, OnceLock};
+
+/// All of them, once the program has initialised the driver.
+pub fn all() -> Option<&'static [Attached]> {
+    static CARDS: OnceLock<Vec<Attached>> = OnceLock::new();
+    if CARDS.get().is_none() {
+        let _ = CARDS.set(Driver::get()?.cards()?);
+    }
+    CARDS.get().map(|cards| &**cards)
+}
+
+/// All that is known until then.
+pub static ARE_SEVERAL: LazyLock<bool> = LazyLock::new(|| {
+    let real = || std::fs::read_dir("/proc/driver/nvidia/gpus").map_or(0, Iterator::count);
+    stand_in::card_count().unwrap_or_else(real) > 1
+});
+
+pub fn driver_version() -> Option<DriverVersion> {
+    static VERSION: OnceLock<Option<DriverVersion>> = OnceLock::new();
+    *VERSION.get_or_init(|| Driver::get()?.version())
+}
+
+/// A card under this machine's driver.
+pub fn device(attached: &Attached) -> Option<Device> {
+    let (arch, card, compiler) = (attached.arch, attached.card.clone(), Compiler::Llvm);
+    Some(Device::Cuda(cuda::Device { arch, card, compiler, driver: driver_version()? }))
+}

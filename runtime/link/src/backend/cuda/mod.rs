@@ -1,0 +1,226 @@
+//! CUDA, with CubeCL's LLVM compiler.
+
+mod assemble;
+mod cards;
+mod libdevice;
+pub mod stand_in;
+
+use super::interface::{Backend, Codec, Compiled, Measured, Setting, Table, distinct};
+use crate::matching::{Form, Image};
+use crate::system::warn;
+use assemble::Assembler;
+use frozen_kernels_bundle::cuda::{Arch, Compiler, DriverVersion, PtxVersion};
+use frozen_kernels_bundle::{Blob, Code, Device, Effort, Error, Kernel, Key, Platform};
+use frozen_kernels_host::cache::Shelf;
+use frozen_kernels_host::libdevice::Fingerprint;
+use frozen_kernels_host::probe::cuda::{Attached, Driver};
+use frozen_kernels_host::report::Report;
+use libdevice::Lack;
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// What an adapter adds for CUDA.
+pub trait CudaCodec: Codec {
+    /// The namespace of a card's kernels under a driver.
+    fn namespace(&self, arch: Arch, driver: DriverVersion) -> String;
+
+    /// The architecture of a namespace that the codec owns.
+    fn arch_of(&self, namespace: &str) -> Option<Arch>;
+
+    /// The entry point that a kernel's launch data names.
+    fn entry_point(&self, launch: &[u8]) -> Option<CString>;
+}
+
+pub struct Cuda {
+    codec: &'static dyn CudaCodec,
+    /// Set where cached kernels are to have machine code.
+    assembler: Option<Assembler>,
+    /// Set if libdevice was shipped, and CubeCL cannot use it.
+    lack: Option<Lack>,
+    libdevice: OnceLock<Option<Fingerprint>>,
+    handed_as_ptx: AtomicU64,
+}
+
+fn arch_of(platform: &Platform) -> Option<Arch> {
+    match platform {
+        Platform::Cuda(platform) if platform.compiler == Compiler::Llvm => Some(platform.arch),
+        _ => None,
+    }
+}
+
+impl Cuda {
+    pub fn new(codec: &'static dyn CudaCodec) -> Self {
+        let (assembler, lack, libdevice, handed_as_ptx) = Default::default();
+        Self { codec, assembler, lack, libdevice, handed_as_ptx }
+    }
+
+    /// The libdevice that CubeCL compiles with in this process.
+    fn libdevice(&self) -> Option<Fingerprint> {
+        *self.libdevice.get_or_init(libdevice::in_use)
+    }
+
+    /// Has the asking device's driver load verified machine code, and says why it refuses.
+    fn try_cubin(&self, image: &Image) -> Result<(), String> {
+        let driver = Driver::get().ok_or("there is no driver")?;
+        let entry_point = self.codec.entry_point(&image.launch).ok_or("it names no entry point")?;
+        // SAFETY: the image has passed its checksum, and CubeCL would load the same bytes.
+        let loaded = unsafe { driver.try_load(&image.code, &entry_point) };
+        loaded.map_err(|status| format!("error {status}"))
+    }
+}
+
+impl Backend for Cuda {
+    fn codec(&self) -> &dyn Codec {
+        self.codec
+    }
+
+    fn is_cheap_to_log(&self, platform: &Platform) -> bool {
+        arch_of(platform).is_some() && Driver::get().is_some()
+    }
+
+    fn prepare(&mut self, setting: &Setting) {
+        self.lack = libdevice::arrange(&setting.bundles.folders).err();
+        let cache = setting.cache.clone().filter(|_| setting.hands_over_machine_code);
+        self.assembler = cache.map(Assembler::new);
+    }
+
+    /// A recording has one libdevice, so its spool need not tell them apart.
+    fn prepare_to_record(&mut self, _: &Setting) {
+        self.libdevice = None.into();
+    }
+
+    fn tables(&self, open: &[String], platforms: &[&Platform]) -> BTreeSet<Table> {
+        let mut namespaces = Vec::from_iter(open.iter().filter(|n| self.codec.owns(n)).cloned());
+        let opened = namespaces.iter().filter_map(|name| self.codec.arch_of(name));
+        let mut archs = Vec::from_iter(opened.chain(platforms.iter().filter_map(|p| arch_of(p))));
+        if !archs.is_empty()
+            && let Some(driver) = cards::driver_version()
+        {
+            // A card that the program opens later must find its table filled.
+            if let Some(cards) = cards::all() {
+                archs = cards.iter().map(|card| card.arch).collect();
+            }
+            namespaces.extend(archs.into_iter().map(|arch| self.codec.namespace(arch, driver)));
+        }
+        namespaces.into_iter().map(|namespace| Table { namespace, properties: None }).collect()
+    }
+
+    fn serves(&self, table: &Table, platform: &Platform) -> bool {
+        arch_of(platform).is_some_and(|arch| self.codec.arch_of(&table.namespace) == Some(arch))
+    }
+
+    fn devices(&self, table: &Table) -> Vec<Device> {
+        let Some(arch) = self.codec.arch_of(&table.namespace) else { return Vec::new() };
+        let cards = cards::all().unwrap_or_default().iter().filter(|card| card.arch == arch);
+        distinct(cards.filter_map(cards::device))
+    }
+
+    /// Cards of one architecture share a table, but each has a thread with its context current.
+    fn asking_device(&self, table: &Table) -> Option<Device> {
+        if let Ok([only]) = <[_; 1]>::try_from(self.devices(table)) {
+            return Some(only);
+        }
+        let arch = self.codec.arch_of(&table.namespace)?;
+        cards::device(&Driver::get()?.current_card().filter(|card| card.arch == arch)?)
+    }
+
+    fn is_shared(&self, table: &Table) -> bool {
+        self.devices(table).len() > 1
+    }
+
+    fn may_share_tables(&self, open: &[String]) -> bool {
+        let is_in_use = open.iter().any(|name| self.codec.owns(name));
+        let Some(cards) = is_in_use.then(cards::all).flatten() else {
+            return *cards::ARE_SEVERAL;
+        };
+        let are_unlike = |a: &Attached, b: &Attached| a.arch == b.arch && a.card != b.card;
+        cards.iter().any(|a| cards.iter().any(|b| are_unlike(a, b)))
+    }
+
+    fn form(&self) -> Form {
+        if stand_in::executes() { Form::BestWithSource } else { Form::Best }
+    }
+
+    /// CubeCL does not compile again what the driver refuses, so the driver is asked first.
+    fn accepts(&self, device: &Device, image: &Image) -> bool {
+        if image.is_portable {
+            self.handed_as_ptx.fetch_add(1, Ordering::Relaxed);
+        } else if let Err(refusal) = self.try_cubin(image) {
+            warn::of_miss("refused machine code", || {
+                format!(
+                    "the driver of {device} refused a cubin ({refusal}), and gets its PTX to \
+                     compile. Freeze with another ptxas, or set FROZEN_KERNELS_MACHINE_CODE=off"
+                )
+            });
+            return false;
+        }
+        if let Some(source) = &image.source {
+            stand_in::give_source(&image.code, source);
+        }
+        true
+    }
+
+    fn awaits_compilations(&self) -> bool {
+        self.lack.is_some()
+    }
+
+    fn before_compiling(&self, table: &Table) {
+        if let Some(lack) = self.lack.as_ref().filter(|_| !self.devices(table).is_empty()) {
+            lack.warn();
+        }
+    }
+
+    fn to_keep(&self, compiled: Compiled) -> Result<Kernel, Error> {
+        let code = |bytes: &[u8], oldest_driver| {
+            Blob::compress(bytes, Effort::Fast).map(|blob| Code { blob, oldest_driver })
+        };
+        // Code of which we know no better is safe only from the driver on that has just loaded it.
+        let running = cards::driver_version();
+        let needed = PtxVersion::of(&compiled.portable).and_then(PtxVersion::oldest_driver);
+        let portable = code(&compiled.portable, needed.or(running))?;
+        let cubin = compiled.machine.filter(|_| self.assembler.is_some());
+        let machine = cubin.map(|cubin| code(&cubin, running)).transpose()?;
+        Ok(Kernel { machine, ..Kernel::new(compiled.name, compiled.launch, portable) })
+    }
+
+    fn own_shelf(&self, shelf: Shelf) -> Shelf {
+        shelf.with_libdevice(self.libdevice())
+    }
+
+    /// A process without libdevice could not compile such kernels at all, and takes them as they are.
+    fn trusts(&self, shelf: &Shelf) -> bool {
+        shelf.libdevice().is_none_or(|theirs| self.libdevice().is_none_or(|ours| ours == theirs))
+    }
+
+    fn improve_later(&self, shelf: &Shelf, key: Key, device: &Device) {
+        if let Some(assembler) = &self.assembler {
+            assembler.enqueue(shelf.clone(), key, device.clone());
+        }
+    }
+
+    fn tuned_devices(&self, measured: &Measured, _: &[String]) -> Vec<Device> {
+        let is_meant = |(ordinal, Attached { card, .. }): &(usize, &Attached)| match measured {
+            Measured::Somewhere => true,
+            Measured::AtOrdinal(meant) => meant == ordinal,
+            Measured::OnModel { units, .. } => {
+                *units == card.sm_count && measured.may_be_named(&card.name)
+            }
+        };
+        let cards = cards::all().unwrap_or_default().iter().enumerate().filter(is_meant);
+        distinct(cards.filter_map(|(_, card)| cards::device(card)))
+    }
+
+    fn makes_up_timings(&self, device: &Device) -> bool {
+        matches!(device, Device::Cuda(_)) && stand_in::is_in_use()
+    }
+
+    fn finish(&self) {
+        self.assembler.iter().for_each(Assembler::stop);
+    }
+
+    fn report(&self, report: &mut Report) {
+        report.driver.ptx = self.handed_as_ptx.load(Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,200 @@
+//! What every back end answers.
+
+use crate::find::Bundles;
+use crate::matching::{Form, Image};
+use frozen_kernels_bundle::{Blob, BuildId, Code, Device, Effort, Error, Kernel, Key, Platform};
+use frozen_kernels_host::cache::{Cache, Shelf};
+use frozen_kernels_host::report::Report;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// A place in CubeCL's store where one kind of device looks for its kernels.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Table {
+    pub namespace: String,
+    /// The part of the key that stands for the device's properties, where there is one.
+    pub properties: Option<[u8; 8]>,
+}
+
+/// A kernel as CubeCL stored it.
+pub struct Compiled {
+    pub table: Table,
+    pub key: Key,
+    /// Its function, with the element types.
+    pub name: String,
+    pub entry_point: String,
+    /// The value without its code.
+    pub launch: Vec<u8>,
+    pub portable: Vec<u8>,
+    /// What the driver made of that, where CubeCL stores it.
+    pub machine: Option<Vec<u8>>,
+}
+
+/// What the name of a table of tuning results says of the device that they are about.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Measured {
+    Somewhere,
+    AtOrdinal(usize),
+    /// Of the name, only letters and digits count. `units` are SMs or cores, or 0.
+    OnModel {
+        name: String,
+        units: u32,
+    },
+}
+
+impl Measured {
+    pub(super) fn may_be_named(&self, attached: &str) -> bool {
+        let letters =
+            |name: &str| String::from_iter(name.matches(|c: char| c.is_ascii_alphanumeric()));
+        match self {
+            Self::OnModel { name, .. } => letters(name) == letters(attached),
+            _ => true,
+        }
+    }
+}
+
+/// How an adapter's CubeCL files the kernels of one back end.
+pub trait Codec: Send + Sync {
+    /// Whether the namespace holds this back end's kernels.
+    fn owns(&self, namespace: &str) -> bool;
+
+    /// If the namespace shows that this back end's kernels cannot be frozen: why, and what to do.
+    fn objection(&self, _namespace: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// Whom the tuning results in `namespace` are about, if it names this back end.
+    fn measured(&self, namespace: &str) -> Option<Measured>;
+
+    /// The store's key for a kernel.
+    fn key(&self, table: &Table, key: Key) -> Vec<u8>;
+
+    /// Takes an entry apart. `None` if it is not laid out as expected.
+    fn read(&self, table: &Table, key: &[u8], value: &[u8]) -> Option<Compiled>;
+
+    /// The most bytes that a value takes, with this many of launch data and of code.
+    fn room(&self, launch: usize, code: usize) -> usize;
+
+    /// Puts a value together again at the start of `out`, around any image of the kernel.
+    fn write(&self, launch: &[u8], code: &[u8], out: &mut [u8]) -> Option<()>;
+
+    /// Writes a valid value that no compiled kernel equals. Only tables that can be shared need it.
+    fn write_nothing(&self, _out: &mut [u8]) -> Option<()> {
+        None
+    }
+}
+
+/// What a back end may draw on.
+pub struct Setting<'a> {
+    pub(crate) build: &'a BuildId,
+    pub(crate) bundles: Arc<Bundles>,
+    pub(crate) cache: Option<Arc<Cache>>,
+    /// Whether somebody chose the cache's folder.
+    pub(crate) is_cache_chosen: bool,
+    pub(crate) hands_over_machine_code: bool,
+}
+
+/// One way of running kernels. It opens no device that the program would not.
+pub trait Backend: Send + Sync {
+    fn codec(&self) -> &dyn Codec;
+
+    /// Whether it owns `platform`, and CubeCL can log what it compiles there without slowing down.
+    fn is_cheap_to_log(&self, _platform: &Platform) -> bool {
+        false
+    }
+
+    /// Called once, before the program opens a device.
+    fn prepare(&mut self, _setting: &Setting) {}
+
+    /// Called in place of [`Self::prepare`] in a recording, whose spool is the cache.
+    fn prepare_to_record(&mut self, _setting: &Setting) {}
+
+    /// The tables in which kernels for `platforms` may be asked for, given the `open` namespaces.
+    fn tables(&self, open: &[String], platforms: &[&Platform]) -> BTreeSet<Table>;
+
+    /// Whether kernels for `platform` belong in `table`.
+    fn serves(&self, table: &Table, platform: &Platform) -> bool;
+
+    /// The kinds of attached device that use `table`.
+    fn devices(&self, table: &Table) -> Vec<Device>;
+
+    /// The device whose thread is reading `table`.
+    fn asking_device(&self, table: &Table) -> Option<Device> {
+        self.devices(table).into_iter().next()
+    }
+
+    /// Whether devices that may need different code read `table` under the same keys.
+    fn is_shared(&self, _table: &Table) -> bool {
+        false
+    }
+
+    /// Whether a table is shared, or may be once the program opens a device.
+    fn may_share_tables(&self, _open: &[String]) -> bool {
+        false
+    }
+
+    /// The images that the driver is offered first.
+    fn form(&self) -> Form {
+        Form::Best
+    }
+
+    /// Called just before CubeCL gets `image` for the asking device. False if its driver refuses it.
+    fn accepts(&self, _device: &Device, _image: &Image) -> bool {
+        true
+    }
+
+    /// Whether [`Self::before_compiling`] has anything to do.
+    fn awaits_compilations(&self) -> bool {
+        false
+    }
+
+    /// Called at the first launch of a kernel that no source holds for `table`.
+    fn before_compiling(&self, _table: &Table) {}
+
+    /// The disk cache's form of a kernel that has just been compiled.
+    fn to_keep(&self, compiled: Compiled) -> Result<Kernel, Error> {
+        let portable = Code::new(Blob::compress(&compiled.portable, Effort::Fast)?);
+        Ok(Kernel::new(compiled.name, compiled.launch, portable))
+    }
+
+    /// Narrows a device's shelf to what this process compiles with.
+    fn own_shelf(&self, shelf: Shelf) -> Shelf {
+        shelf
+    }
+
+    /// False for a shelf that was compiled with something other than this process would use.
+    fn trusts(&self, _shelf: &Shelf) -> bool {
+        true
+    }
+
+    /// Has machine code made, if it can be, for a kernel of the disk cache that lacks it.
+    fn improve_later(&self, _shelf: &Shelf, _key: Key, _device: &Device) {}
+
+    /// The devices that tuning results may be about, given the store's `namespaces`.
+    fn tuned_devices(&self, measured: &Measured, namespaces: &[String]) -> Vec<Device>;
+
+    /// Whether `device` is this back end's, and only pretends to run kernels.
+    fn makes_up_timings(&self, _device: &Device) -> bool {
+        false
+    }
+
+    /// Waits until the driver has written all that it compiled, so that the report is exact.
+    fn settle(&self) {}
+
+    /// Called at exit.
+    fn finish(&self) {}
+
+    /// Adds this back end's part to the report.
+    fn report(&self, _report: &mut Report) {}
+}
+
+/// `devices` without repeats.
+pub(super) fn distinct(devices: impl IntoIterator<Item = Device>) -> Vec<Device> {
+    let mut kinds = Vec::new();
+    for device in devices {
+        if !kinds.contains(&device) {
+            kinds.push(device);
+        }
+    }
+    kinds
+}

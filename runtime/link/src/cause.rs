@@ -1,0 +1,35 @@
+//! Why a source supplies nothing.
+
+use crate::system::warn;
+use frozen_kernels_bundle::Error;
+use frozen_kernels_host::report::Reason;
+use std::io::ErrorKind;
+
+/// Kernels that miss for one cause share the text.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cause {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+impl Cause {
+    pub fn damaged(label: &str, error: &Error) -> Self {
+        // Where the damage lies is left to `verify`, so that one file gives one warning.
+        let detail = match error {
+            Error::Version(_) => format!("{label} is not used: {error}. Update frozen-kernels"),
+            Error::LfsPointer | Error::Changed => format!("{label} is not used: {error}"),
+            Error::Io(cause) if cause.kind() == ErrorKind::PermissionDenied => {
+                format!("{label} cannot be read: {error}. Check its permissions")
+            }
+            Error::Io(_) => format!("{label} cannot be read: {error}. Check its file system"),
+            _ => format!(
+                "{label} is damaged. Copy or freeze it again; `freeze-kernels verify` shows where"
+            ),
+        };
+        Self { reason: Reason::Damaged, detail }
+    }
+
+    pub fn warn(&self) {
+        warn::of_miss(&self.detail, || format!("{}: {}", self.reason, self.detail));
+    }
+}

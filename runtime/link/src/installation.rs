@@ -1,0 +1,286 @@
+//! The life of an installation: set up once, started by the first launch, finished at exit.
+
+use crate::adapter::{Cubecl, Moment, Needs, Store};
+use crate::backend::Backend;
+use crate::mode::{Mode, OnMiss};
+use crate::pipeline::{Ends, Pipeline, Plan};
+use crate::report::Tool;
+use crate::settings::Settings;
+use crate::system::{contained, lock, process, scribe, threads, warn};
+use frozen_kernels_bundle::BuildId;
+use frozen_kernels_host::cache::Cache;
+use frozen_kernels_host::report::Report;
+use frozen_kernels_host::session::{Process, Runtime};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::time::Instant;
+
+static INSTALLED: OnceLock<Installation> = OnceLock::new();
+
+/// A program, as its adapter knows it before CubeCL is taken over.
+pub trait Program {
+    type Error: From<Refusal> + std::fmt::Display;
+
+    /// The adapter's package, and the version of its CubeCL.
+    fn runtime(&self) -> Runtime;
+
+    /// The build id that CubeCL's keys hold.
+    fn build(&self) -> Option<BuildId>;
+
+    fn backends(&self) -> Vec<Box<dyn Backend>>;
+
+    /// Fails if it is too late, or otherwise impossible, to take CubeCL over.
+    fn check(&self) -> Result<(), Self::Error>;
+
+    /// Configures CubeCL, and gives it a store that can be filled.
+    #[expect(clippy::type_complexity)]
+    fn take_over(self, needs: Needs) -> Result<(Arc<dyn Cubecl>, Arc<dyn Store>), Self::Error>;
+}
+
+/// Why nothing was installed, where CubeCL is not the cause.
+#[derive(Debug)]
+pub enum Refusal {
+    NoBuildId,
+    /// The tool's request cannot be read.
+    Session(std::io::Error),
+}
+
+/// The one installation of a process.
+pub struct Installation {
+    mode: Mode,
+    cubecl: Arc<dyn Cubecl>,
+    pipeline: Pipeline,
+    started: Once,
+    /// Whether a thread collects what is compiled. Without one, launches do.
+    has_thread: AtomicBool,
+    finished: AtomicBool,
+    /// The process that our threads run in. A forked child has our state and none of them.
+    owner: AtomicU32,
+}
+
+impl Installation {
+    pub fn existing() -> Option<&'static Self> {
+        INSTALLED.get()
+    }
+
+    /// Installs, unless that has been done.
+    pub fn once<P: Program>(settings: Settings, program: P) -> Result<&'static Self, P::Error> {
+        static INSTALLING: Mutex<()> = Mutex::new(());
+        let _alone = lock(&INSTALLING);
+        if let Some(installed) = Self::existing() {
+            return Ok(installed);
+        }
+        let names = process::own_names();
+        let object = names.first().cloned().unwrap_or_default();
+        let identity = Process { object, build: program.build(), ..Process::default() };
+        let tool = Tool::current(identity, program.runtime()).map(Arc::new);
+
+        let installation = Self::new(settings, program, &names, tool.clone());
+        match (&tool, &installation) {
+            (Some(tool), Ok(_)) => tool.tell(None),
+            (Some(tool), Err(error)) => tool.object(error.to_string()),
+            (None, _) => {}
+        }
+        let installation = installation?;
+        let installed = INSTALLED.get_or_init(|| installation);
+        if installed.mode.is_strict() {
+            installed.look_for_a_rival(Moment::Start);
+        }
+        installed.cubecl.observe(Box::new(|name| installed.launched(name)));
+        process::at_exit(finish);
+        Ok(installed)
+    }
+
+    fn new<P: Program>(
+        settings: Settings,
+        program: P,
+        names: &[PathBuf],
+        tool: Option<Arc<Tool>>,
+    ) -> Result<Self, P::Error> {
+        let started = Instant::now();
+        let request = tool.as_deref().map(Tool::request).transpose().map_err(Refusal::Session)?;
+        let build = program.build().ok_or(Refusal::NoBuildId)?;
+        program.check()?;
+
+        let mode = Mode::new(request, settings.strict);
+        if let Mode::Recording(_) = mode {
+            threads::ignore_limits();
+        }
+        let identity = (build, program.runtime().cubecl);
+        let plan = Plan::new(mode.clone(), settings, identity, names, program.backends());
+        let (cubecl, store) = program.take_over(plan.needs())?;
+        let ends = Ends { cubecl: cubecl.clone(), store, tool, stop: process::stop };
+        let pipeline = Pipeline::new(plan, ends);
+        pipeline.reporter.tally.counts().linking = started.elapsed();
+        Ok(Self {
+            mode,
+            cubecl,
+            pipeline,
+            started: Once::new(),
+            has_thread: false.into(),
+            finished: false.into(),
+            owner: std::process::id().into(),
+        })
+    }
+
+    /// The disk cache's folder, unless it is off.
+    pub fn cache_dir(&self) -> Option<&Path> {
+        self.cache().map(Cache::dir)
+    }
+
+    /// Collects, and waits a short while for it to be stored. Says whether it has been.
+    pub fn flush(&self) -> bool {
+        if !self.is_owner() {
+            return true;
+        }
+        self.collect();
+        if let Mode::Recording(_) = self.mode {
+            scribe::wait_to_the_end();
+        }
+        scribe::wait()
+    }
+
+    pub fn report(&self) -> Report {
+        self.flush();
+        self.pipeline.reporter.report()
+    }
+
+    fn cache(&self) -> Option<&Cache> {
+        self.pipeline.reporter.cache.as_deref()
+    }
+
+    fn tool(&self) -> Option<&Tool> {
+        self.pipeline.reporter.tool.as_deref()
+    }
+
+    fn is_owner(&self) -> bool {
+        self.owner.load(Ordering::Relaxed) == std::process::id()
+    }
+
+    fn collect(&self) {
+        contained(|| self.pipeline.collect());
+    }
+
+    /// Called for every launch.
+    #[inline]
+    fn launched(&'static self, name: &str) {
+        if self.pipeline.watch.is_tracing() {
+            contained(|| {
+                self.started.call_once(|| self.start());
+                if self.pipeline.launched(name) && !self.has_thread.load(Ordering::Relaxed) {
+                    self.collect();
+                }
+            });
+        }
+    }
+
+    /// Threads start here and not in `install()`, so that a program can still fork in between.
+    fn start(&'static self) {
+        let is_fork = self.owner.swap(std::process::id(), Ordering::Relaxed) != std::process::id();
+        self.tool().filter(|_| is_fork).inspect(|tool| tool.tell(None));
+        // Handlers run last in, first out: this one runs while the drivers are still alive.
+        process::at_exit(finish);
+        self.meet_devices();
+        self.cubecl.start();
+        let has_thread = threads::spawn("frozen-kernels", move || {
+            while !self.finished.load(Ordering::Relaxed) {
+                std::thread::sleep(self.pipeline.watch.tick(Instant::now()));
+                self.collect();
+            }
+        });
+        self.has_thread.store(has_thread, Ordering::Relaxed);
+    }
+
+    fn meet_devices(&self) {
+        let Pipeline { routes, reporter, .. } = &self.pipeline;
+        let devices = routes.open_devices();
+        let mut counts = reporter.tally.counts();
+        counts.has_launched = true;
+        devices.iter().for_each(|device| counts.met(device));
+        drop(counts);
+        if let Some(objection) = routes.objection() {
+            self.object(objection);
+        }
+        // On a back end that we do not serve, tuning results would otherwise be lost at every exit.
+        if devices.is_empty() && matches!(self.mode, Mode::Production(OnMiss::FallBack)) {
+            routes.tables.store().hand_back();
+        }
+    }
+
+    fn look_for_a_rival(&self, moment: Moment) {
+        if let Some(objection) = self.cubecl.rival(moment) {
+            self.object(&objection);
+        }
+    }
+
+    /// Says, in the way that the mode asks for, that the program's kernels cannot be frozen.
+    fn object(&self, objection: &str) {
+        self.tool().inspect(|tool| tool.object(objection.to_owned()));
+        if self.mode.is_strict() {
+            self.pipeline.reporter.publish();
+            process::stop(objection);
+        }
+        warn::of_miss(objection, || format!("this program compiles its kernels: {objection}"));
+    }
+
+    fn finish(&self) {
+        self.collect();
+        for backend in &self.pipeline.routes.backends {
+            if self.tool().is_some() {
+                backend.settle();
+            }
+            backend.finish();
+        }
+        let is_stored = self.flush();
+        if let Some(cache) = self.cache().filter(|_| !is_stored) {
+            warn::once(&format!(
+                "the disk cache in {} is too slow to wait for, so some kernels will be compiled \
+                 again. Set FROZEN_KERNELS_CACHE to a folder on a local disk",
+                cache.dir().display()
+            ));
+        }
+        if self.started.is_completed() {
+            self.look_for_a_rival(Moment::BusyExit);
+            self.warn_of_waste();
+        } else {
+            self.look_for_a_rival(Moment::IdleExit);
+        }
+        if let (Mode::Recording(_), Some(tool), Some(lost)) =
+            (&self.mode, self.tool(), self.pipeline.collector.failure())
+        {
+            tool.object(lost.clone());
+        }
+        self.pipeline.reporter.publish();
+    }
+
+    fn warn_of_waste(&self) {
+        let report = self.pipeline.reporter.report();
+        if self.pipeline.routes.tables.store().was_switched() {
+            warn::once(
+                "the program switched CubeCL's environment after install(), so bundles and the disk \
+                 cache were bypassed from then on. Call install() after it has set up its own kernel cache",
+            );
+        } else if report.bundle + report.driver.linked == 0
+            && let Some(unused) = report.bundles.first().and_then(|bundle| bundle.unused.as_ref())
+            && !warn::has_explained_a_miss()
+        {
+            warn::once(unused);
+        }
+        if let Some(cache) = self.cache().filter(|cache| cache.overflowed()) {
+            warn::once(&format!(
+                "this program's kernels do not fit the disk cache's limit of {} bytes, so some will \
+                 be compiled again. Raise FROZEN_KERNELS_CACHE_SIZE",
+                cache.limit()
+            ));
+        }
+    }
+}
+
+extern "C" fn finish() {
+    if let Some(installed) = INSTALLED.get().filter(|installed| installed.is_owner())
+        && !installed.finished.swap(true, Ordering::Relaxed)
+    {
+        contained(|| installed.finish());
+    }
+}

@@ -1,0 +1,137 @@
+//! Filling a placeholder when CubeCL reads it. This runs on the device's thread.
+
+use super::routes::{Route, Routes};
+use super::sources::Sources;
+use crate::find::Shipped;
+use crate::matching::{self, Form, Held, Image};
+use crate::report::Tally;
+use crate::strict::Strict;
+use crate::system::lock;
+use frozen_kernels_bundle::matching::Fit;
+use frozen_kernels_bundle::{Device, Key, Kind};
+use frozen_kernels_host::cache::Shelf;
+use frozen_kernels_host::report::Reason;
+use frozen_kernels_host::session::Origin;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+thread_local! {
+    /// The kernels whose guards this thread has read in vain, and which CubeCL now compiles.
+    static COMPILING: RefCell<HashSet<Key>> = RefCell::default();
+}
+
+pub struct Filler {
+    sources: Arc<Sources>,
+    routes: Arc<Routes>,
+    tally: Arc<Tally>,
+    strict: Option<Arc<Strict>>,
+    hands_over_machine_code: bool,
+    /// Kernels that were compiled behind a guard, and so never reached the store.
+    unkept: Mutex<Vec<(Device, Key)>>,
+}
+
+/// An image, and its bundle unless it is from the disk cache.
+type Found<'a> = (Image, Option<&'a Shipped>);
+
+impl Filler {
+    pub fn new(
+        sources: Arc<Sources>,
+        routes: Arc<Routes>,
+        tally: Arc<Tally>,
+        strict: Option<Arc<Strict>>,
+        hands_over_machine_code: bool,
+    ) -> Self {
+        Self { sources, routes, tally, strict, hands_over_machine_code, unkept: Mutex::default() }
+    }
+
+    /// Writes the kernel as CubeCL expects it.
+    pub fn fill(&self, route: &Route, key: Key, out: &mut [u8]) -> Option<()> {
+        let started = Instant::now();
+        self.routes.tables.note_use(&route.table.namespace);
+        self.tally.asked_for(key);
+        let device = route.backend.asking_device(&route.table)?;
+
+        let best = self.hands_over_machine_code.then(|| route.backend.form());
+        let shipped = best.into_iter().chain([Form::Portable]).find_map(|form| {
+            let (image, shipped) = self.find(route, &device, key, form)?;
+            route.backend.codec().write(&image.launch, &image.code, out)?;
+            route.backend.accepts(&device, &image).then_some(shipped)
+        })?;
+
+        shipped.inspect(|shipped| _ = shipped.used.fetch_add(1, Ordering::Relaxed));
+        let mut counts = self.tally.counts();
+        counts.loaded(key, if shipped.is_some() { Origin::Bundle } else { Origin::Disk });
+        counts.met(&device);
+        counts.linking += started.elapsed();
+        Some(())
+    }
+
+    /// Fills a placeholder in a table that unlike cards share, and keeps what one of them compiles
+    /// from reaching the others.
+    ///
+    /// After a miss CubeCL compiles, and reads the guard again to store its result. If it then finds
+    /// a valid value, it leaves that in place, and keeps its own code to the one card.
+    pub fn fill_guard(&self, route: &Route, key: Key, out: &mut [u8]) -> Option<()> {
+        if !COMPILING.with_borrow_mut(|keys| keys.remove(&key)) {
+            let filled = self.fill(route, key, out);
+            COMPILING.with_borrow_mut(|keys| keys.extend(filled.is_none().then_some(key)));
+            return filled;
+        }
+        route.backend.codec().write_nothing(out)?;
+        // A kernel that does not compile is read twice too, if it is launched twice.
+        let device = route.backend.asking_device(&route.table);
+        let compiled = device.filter(|device| !self.is_rejected(device, key));
+        lock(&self.unkept).extend(compiled.map(|device| (device, key)));
+        Some(())
+    }
+
+    /// The kernels that were compiled behind a guard since the last call.
+    pub fn take_unkept(&self) -> Vec<(Device, Key)> {
+        std::mem::take(&mut *lock(&self.unkept))
+    }
+
+    fn is_rejected(&self, device: &Device, key: Key) -> bool {
+        matching::lists(&self.sources.bundles, Kind::REJECTED, device, key)
+    }
+
+    /// Bundles come first, then the disk cache.
+    fn find(&self, route: &Route, device: &Device, key: Key, form: Form) -> Option<Found<'_>> {
+        let cause = match matching::image(&self.sources.bundles, device, key, form) {
+            Ok((shipped, image)) => return Some((image, Some(shipped))),
+            Err(cause) => cause,
+        };
+        if let Some(strict) = self.strict.as_ref().filter(|_| !self.is_rejected(device, key)) {
+            strict.refuse(key, cause);
+        }
+        let on_shelf = |shelf| self.cached(route, shelf, device, key, form);
+        let image = self.sources.shelves().iter().find_map(on_shelf)?;
+        // Once the cache has filled these two gaps, they cost nothing.
+        if !matches!(cause.reason, Reason::NoBundle | Reason::NotRecorded) {
+            cause.warn();
+        }
+        Some((image, None))
+    }
+
+    fn cached(
+        &self,
+        route: &Route,
+        shelf: &Shelf,
+        device: &Device,
+        key: Key,
+        form: Form,
+    ) -> Option<Image> {
+        // Asked first, since reading an entry counts as its use.
+        shelf.manifest.platform.fit(device).ok()?.indices().next()?;
+        let bundle = &self.sources.cache.as_ref()?.kernel(shelf, key)?;
+        let entry = Fit::of(bundle, device).ok()?.entry(Kind::KERNEL, key)?;
+        let held = Held { label: "the disk cache", bundle, kernel: bundle.kernel(&entry).ok()? };
+        let image = held.image(device, form).ok()?;
+        if held.kernel.machine.is_none() {
+            route.backend.improve_later(shelf, key, device);
+        }
+        Some(image)
+    }
+}

@@ -1,0 +1,119 @@
+//! Where kernels come from: the bundles, and this build's shelves of the disk cache.
+
+use super::routes::{Route, Routes};
+use crate::find::Bundles;
+use crate::system::lock;
+use frozen_kernels_bundle::{BlobRef, BuildId, Bundle, Device, Kernel, Key, Kind, Manifest};
+use frozen_kernels_host::cache::{Cache, Shelf, Usage};
+use std::sync::{Arc, Mutex, Once};
+
+pub struct Sources {
+    pub bundles: Arc<Bundles>,
+    pub cache: Option<Arc<Cache>>,
+    build: BuildId,
+    /// The version of CubeCL.
+    cubecl: String,
+    routes: Arc<Routes>,
+    /// Other processes may add shelves at any time.
+    shelves: Mutex<Vec<Shelf>>,
+    listed: Once,
+    last_usage: Mutex<Option<Usage>>,
+}
+
+impl Sources {
+    pub fn new(
+        bundles: Arc<Bundles>,
+        cache: Option<Arc<Cache>>,
+        (build, cubecl): (BuildId, String),
+        routes: Arc<Routes>,
+    ) -> Self {
+        let (shelves, last_usage) = Default::default();
+        Self { bundles, cache, build, cubecl, routes, shelves, listed: Once::new(), last_usage }
+    }
+
+    pub fn build(&self) -> &BuildId {
+        &self.build
+    }
+
+    pub fn cubecl(&self) -> &str {
+        &self.cubecl
+    }
+
+    /// The manifest of what this process compiles or measures on `device`.
+    pub fn manifest(&self, device: &Device) -> Manifest {
+        let (build, cubecl) = (self.build.clone(), self.cubecl.clone());
+        Manifest { target: device.bundle_name(), build, cubecl, platform: device.platform() }
+    }
+
+    /// The shelves, listed at the first need.
+    pub fn shelves(&self) -> Vec<Shelf> {
+        self.listed.call_once(|| self.look_for_shelves());
+        lock(&self.shelves).clone()
+    }
+
+    pub fn look_for_shelves(&self) {
+        for shelf in self.cache.iter().flat_map(|cache| cache.shelves(&self.build)) {
+            if self.routes.backends.iter().all(|backend| backend.trusts(&shelf)) {
+                self.add(shelf);
+            }
+        }
+    }
+
+    pub fn add(&self, shelf: Shelf) {
+        let mut known = lock(&self.shelves);
+        if !known.iter().any(|known| known.dir() == shelf.dir()) {
+            known.push(shelf);
+        }
+    }
+
+    /// Whether any process has changed the cache since the last call.
+    pub fn has_cache_changed(&self) -> bool {
+        let Some(usage) = self.cache.as_deref().map(Cache::usage) else { return false };
+        lock(&self.last_usage).replace(usage).is_some_and(|last| last != usage)
+    }
+
+    /// Every table in which CubeCL may ask for a kernel that we have.
+    pub fn routes(&self) -> Vec<Route> {
+        let shelves = self.shelves();
+        let shipped = self.bundles.ours().map(|(_, bundle)| bundle.manifest());
+        let manifests = shipped.chain(shelves.iter().map(|shelf| &shelf.manifest));
+        self.routes.to(&Vec::from_iter(manifests.map(|manifest| &manifest.platform)))
+    }
+
+    pub fn of(&self, route: &Route) -> Stock<'_> {
+        let mut bundles = Vec::from_iter(self.bundles.ours().map(|(_, bundle)| bundle));
+        bundles.retain(|bundle| route.serves(&bundle.manifest().platform));
+        let mut shelves = self.shelves();
+        shelves.retain(|shelf| route.serves(&shelf.manifest.platform));
+        Stock { bundles, shelves }
+    }
+}
+
+/// The sources of one route.
+pub struct Stock<'a> {
+    bundles: Vec<&'a Bundle>,
+    shelves: Vec<Shelf>,
+}
+
+impl Stock<'_> {
+    pub fn has(&self, key: Key) -> bool {
+        self.lists(Kind::KERNEL, key) || self.shelves.iter().any(|shelf| shelf.contains(key))
+    }
+
+    pub fn lists(&self, kind: Kind, key: Key) -> bool {
+        self.bundles.iter().any(|bundle| bundle.find(kind, key).next().is_some())
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        let shipped = self.bundles.iter().flat_map(|bundle| bundle.entries(Kind::KERNEL));
+        shipped.map(|entry| entry.key).chain(self.shelves.iter().flat_map(Shelf::keys))
+    }
+
+    /// Every record of a kernel.
+    pub fn records(&self, key: Key) -> impl Iterator<Item = Kernel<BlobRef>> {
+        let shipped = self.bundles.iter().flat_map(move |bundle| {
+            bundle.find(Kind::KERNEL, key).filter_map(|entry| bundle.kernel(&entry).ok())
+        });
+        shipped.chain(self.shelves.iter().filter_map(move |shelf| shelf.record(key)))
+    }
+}

@@ -1,0 +1,178 @@
+//! Getting kernels into CubeCL's store before CubeCL looks for them.
+//!
+//! The store has no hook for a miss, so there are two regimes. While new kernels keep coming, each
+//! launch is *traced*: its key is learnt, and that kernel alone is offered, so a start costs what
+//! it uses. Tracing slows every launch, so after a quiet second a background thread offers all
+//! that the sources hold and turns it off. A compilation turns it on again, and so does another
+//! process that adds to the disk cache.
+
+use super::offer::Offers;
+use super::routes::Route;
+use crate::adapter::{Cubecl, Trace};
+use crate::report::Tally;
+use crate::system::lock;
+use frozen_kernels_bundle::Key;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+pub const QUIET: Duration = Duration::from_secs(1);
+const TICK_WHILE_TRACING: Duration = Duration::from_millis(20);
+const TICK_WHILE_QUIET: Duration = Duration::from_millis(250);
+
+/// How long launches are traced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Span {
+    UntilQuiet,
+    ForEver,
+}
+
+/// The watch over launches.
+pub struct Watch {
+    cubecl: Arc<dyn Cubecl>,
+    offers: Arc<Offers>,
+    tally: Arc<Tally>,
+    /// Whether there is a trace, for launches that must not wait for the lock.
+    is_tracing: AtomicBool,
+    state: Mutex<State>,
+}
+
+struct State {
+    trace: Option<Box<dyn Trace>>,
+    span: Span,
+    /// When each traced kernel was first launched.
+    seen: HashMap<Key, Instant>,
+    /// The routes, and the numbers of open namespaces and shelves that they were made from.
+    routes: Option<((usize, usize), Vec<Route>)>,
+    last_news: Instant,
+    last_compiled: Instant,
+    /// Whether a table that needs guards may still open. Unknown until the first launch.
+    awaits_shared_table: Option<bool>,
+}
+
+impl State {
+    /// A kernel that ran on another back end has the same key on cards that open later.
+    fn guard_what_was_seen(&mut self, offers: &Offers) {
+        if !*self.awaits_shared_table.get_or_insert_with(|| offers.routes.may_share_tables()) {
+            return;
+        }
+        let shared = Vec::from_iter(self.routes(offers).iter().filter(|r| r.is_shared()).cloned());
+        self.seen.keys().for_each(|&key| offers.offer(&shared, key));
+        self.awaits_shared_table = Some(shared.is_empty() && offers.routes.may_share_tables());
+    }
+
+    fn routes(&mut self, offers: &Offers) -> &[Route] {
+        let basis = (offers.routes.tables.opened().len(), offers.sources.shelves().len());
+        self.routes.take_if(|(known, _)| *known != basis);
+        &self.routes.get_or_insert_with(|| (basis, offers.sources.routes())).1
+    }
+
+    fn offer(&mut self, offers: &Offers, key: Key) {
+        let is_held = self.routes(offers).iter().any(|route| offers.sources.of(route).has(key));
+        if !is_held {
+            offers.sources.look_for_shelves();
+        }
+        offers.offer(self.routes(offers), key);
+    }
+}
+
+impl Watch {
+    pub fn new(
+        cubecl: Arc<dyn Cubecl>,
+        offers: Arc<Offers>,
+        tally: Arc<Tally>,
+        span: Span,
+    ) -> Self {
+        let now = Instant::now();
+        let state = State {
+            trace: Some(cubecl.trace()),
+            span,
+            seen: HashMap::new(),
+            routes: None,
+            last_news: now,
+            last_compiled: now,
+            awaits_shared_table: None,
+        };
+        Self { cubecl, offers, tally, is_tracing: true.into(), state: Mutex::new(state) }
+    }
+
+    #[inline]
+    pub fn is_tracing(&self) -> bool {
+        self.is_tracing.load(Ordering::Acquire)
+    }
+
+    /// Offers the new kernels that were launched since the last call, and returns them. Runs on the
+    /// launching thread before the launch is queued. The lock makes a thread wait whose key another
+    /// has taken.
+    pub fn launched(&self, name: &str) -> Vec<Key> {
+        let mut state = lock(&self.state);
+        let mut keys = state.trace.as_mut().map(|trace| trace.take()).unwrap_or_default();
+        let name = Some(name).filter(|_| keys.len() == 1);
+        state.guard_what_was_seen(&self.offers);
+        keys.retain(|key| !state.seen.contains_key(key));
+        if keys.is_empty() {
+            return keys;
+        }
+        let started = Instant::now();
+        for &key in &keys {
+            state.seen.insert(key, started);
+            self.tally.launched(key, name.map(|name| self.cubecl.function_name(name)));
+            state.offer(&self.offers, key);
+        }
+        state.last_news = started;
+        drop(state);
+        self.tally.counts().linking += started.elapsed();
+        keys
+    }
+
+    /// Notes that CubeCL has compiled these kernels.
+    pub fn compiled(&self, keys: &[Key]) {
+        if keys.is_empty() {
+            return;
+        }
+        let (mut state, now) = (lock(&self.state), Instant::now());
+        // A launch that was not traced has no known start, and goes uncounted.
+        if let Some(launched) = keys.iter().filter_map(|key| state.seen.get(key)).min() {
+            self.tally.counts().compiling += now - state.last_compiled.max(*launched);
+        }
+        state.last_compiled = now;
+        self.resume(&mut state);
+    }
+
+    /// Stops tracing if nothing new has come for a while. Returns how long to sleep.
+    pub fn tick(&self, now: Instant) -> Duration {
+        let state = lock(&self.state);
+        if now.duration_since(state.last_news) < QUIET {
+            return TICK_WHILE_TRACING;
+        }
+        let span = state.span;
+        drop(state);
+        if span == Span::UntilQuiet {
+            let has_cache_changed = self.offers.sources.has_cache_changed();
+            if self.is_tracing() {
+                self.try_to_stop();
+            } else if has_cache_changed {
+                self.resume(&mut lock(&self.state));
+            }
+        }
+        TICK_WHILE_QUIET
+    }
+
+    fn try_to_stop(&self) {
+        let may_stop = !self.offers.routes.must_see_every_kernel() && self.offers.offer_all();
+        let mut state = lock(&self.state);
+        if may_stop {
+            self.is_tracing.store(false, Ordering::Release);
+            state.trace = None;
+        } else {
+            state.span = Span::ForEver;
+        }
+    }
+
+    fn resume(&self, state: &mut State) {
+        state.last_news = Instant::now();
+        state.trace.get_or_insert_with(|| self.cubecl.trace());
+        self.is_tracing.store(true, Ordering::Release);
+    }
+}

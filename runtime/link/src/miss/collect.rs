@@ -1,0 +1,150 @@
+//! Taking what CubeCL has compiled or measured out of its store.
+
+use super::explain::Explainer;
+use super::keep::Keeper;
+use crate::adapter::{Cubecl, Stored};
+use crate::backend::Compiled;
+use crate::linking::offer::Offers;
+use crate::linking::routes::Route;
+use crate::linking::tuning::Tunings;
+use crate::report::Tally;
+use crate::system::{lock, scribe, warn};
+use frozen_kernels_bundle::{Device, Key, Parameter};
+use frozen_kernels_host::session::Origin;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// A namespace, and a key in it.
+type Place = (String, Vec<u8>);
+
+pub struct Collector {
+    cubecl: Arc<dyn Cubecl>,
+    offers: Arc<Offers>,
+    tunings: Arc<Tunings>,
+    tally: Arc<Tally>,
+    /// `None` where compiling is no miss.
+    explainer: Option<Explainer>,
+    keeper: Option<Arc<Keeper>>,
+    collecting: Mutex<()>,
+    /// The entries that are still in the store, and must not be taken twice.
+    taken: Mutex<HashSet<Place>>,
+    failure: OnceLock<String>,
+}
+
+impl Collector {
+    pub fn new(
+        cubecl: Arc<dyn Cubecl>,
+        offers: Arc<Offers>,
+        tunings: Arc<Tunings>,
+        tally: Arc<Tally>,
+        explainer: Option<Explainer>,
+    ) -> Self {
+        let sources = offers.sources.clone();
+        let keeper = sources.cache.clone().map(|cache| Arc::new(Keeper { cache, sources }));
+        let (collecting, taken, failure) = Default::default();
+        Self { cubecl, offers, tunings, tally, explainer, keeper, collecting, taken, failure }
+    }
+
+    /// Why the first thing that could not be kept was lost.
+    pub fn failure(&self) -> Option<&String> {
+        self.failure.get()
+    }
+
+    /// Takes every new entry, and returns the keys of the kernels that were compiled. The writing
+    /// is left to the [`scribe`].
+    pub fn collect(self: &Arc<Self>) -> Vec<Key> {
+        let _alone = lock(&self.collecting);
+        let mut compiled = Vec::new();
+        for namespace in self.offers.routes.tables.namespaces() {
+            if let Some(route) = self.offers.routes.of(&namespace) {
+                for stored in self.take(&namespace) {
+                    compiled.extend(self.kernel(&route, stored));
+                }
+            } else if self.cubecl.holds_tunings(&namespace) {
+                for stored in self.take(&namespace) {
+                    self.tuning(&namespace, stored);
+                }
+            }
+        }
+        for (device, key) in self.offers.filler.take_unkept() {
+            self.count(key, &self.tally.name_of(key), &[], Some(&device));
+            compiled.push(key);
+        }
+        compiled
+    }
+
+    fn take(&self, namespace: &str) -> Vec<Stored> {
+        let is_new = |key: &[u8]| lock(&self.taken).insert((namespace.to_owned(), key.to_vec()));
+        self.offers.routes.tables.store().added(namespace, &is_new)
+    }
+
+    /// Frees an entry's memory, and its key for a placeholder.
+    fn release(&self, place: &Place) {
+        self.offers.routes.tables.store().remove(&place.0, &place.1);
+        lock(&self.taken).remove(place);
+    }
+
+    fn kernel(self: &Arc<Self>, route: &Route, stored: Stored) -> Option<Key> {
+        let compiled = self.decode(route, &stored)?;
+        let (key, place) = (compiled.key, (route.table.namespace.clone(), stored.key));
+        let route = Route { backend: route.backend.clone(), table: compiled.table.clone().into() };
+        self.offers.routes.tables.note_use(&route.table.namespace);
+
+        let values = self.cubecl.values_of(&compiled.entry_point);
+        let devices = route.devices();
+        self.count(key, &compiled.name, &values, devices.first());
+
+        // With unlike devices behind one table, nothing tells which of them it was compiled for.
+        let (Some(keeper), Ok([device])) = (self.keeper.clone(), <[_; 1]>::try_from(devices))
+        else {
+            self.release(&place);
+            return Some(key);
+        };
+        let collector = self.clone();
+        scribe::submit(move || {
+            let kept = keeper.kernel(&route, &device, compiled, values);
+            collector.release(&place);
+            match kept {
+                Ok(()) => collector.offers.offer(&[route], key),
+                Err(why) => collector.fail(why),
+            }
+        });
+        Some(key)
+    }
+
+    fn decode(&self, route: &Route, stored: &Stored) -> Option<Compiled> {
+        let compiled = route.backend.codec().read(&route.table, &stored.key, &stored.value);
+        if compiled.is_none() {
+            let cubecl = self.offers.sources.cubecl();
+            let why =
+                format!("CubeCL {cubecl} stores kernels in an unknown way. Update frozen-kernels");
+            warn::once(&why);
+            self.fail(why);
+        }
+        compiled
+    }
+
+    /// Counts a kernel as compiled, and has that explained.
+    fn count(&self, key: Key, name: &str, values: &[Parameter], device: Option<&Device>) {
+        self.tally.counts().loaded(key, Origin::Jit);
+        let Some(device) = device else { return };
+        self.tally.counts().met(device);
+        if let Some(explainer) = &self.explainer {
+            explainer.explain(device, key, name, values);
+        }
+    }
+
+    fn tuning(self: &Arc<Self>, table: &str, stored: Stored) {
+        self.tally.counts().tunings_measured += 1;
+        let Some(keeper) = self.keeper.clone() else { return };
+        let Some((manifest, tuning)) = self.tunings.worth_keeping(table, stored) else { return };
+        let collector = self.clone();
+        scribe::submit(move || {
+            keeper.tuning(&manifest, tuning).unwrap_or_else(|why| collector.fail(why));
+        });
+    }
+
+    fn fail(&self, why: String) {
+        self.failure.get_or_init(|| why);
+    }
+}

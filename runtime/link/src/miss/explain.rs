@@ -1,0 +1,89 @@
+//! Explaining why a kernel had to be compiled.
+
+use super::nearest::Names;
+use crate::cause::Cause;
+use crate::find::MANY_KERNELS;
+use crate::linking::sources::Sources;
+use crate::matching::{self, Form};
+use crate::report::Tally;
+use crate::strict::Strict;
+use crate::system::warn;
+use frozen_kernels_bundle::{Bundle, Device, Key, Kind, Parameter};
+use frozen_kernels_host::report::{Miss, Nearest, Reason};
+use std::sync::{Arc, OnceLock};
+
+/// Turns compiled kernels into misses of the report, and warnings.
+pub struct Explainer {
+    sources: Arc<Sources>,
+    tally: Arc<Tally>,
+    strict: Option<Arc<Strict>>,
+    form: Form,
+    /// Whether the user has asked for explanations, whatever they cost.
+    is_thorough: bool,
+    names: OnceLock<Option<Names>>,
+}
+
+impl Explainer {
+    pub fn new(
+        sources: Arc<Sources>,
+        tally: Arc<Tally>,
+        strict: Option<Arc<Strict>>,
+        form: Form,
+        is_thorough: bool,
+    ) -> Self {
+        Self { sources, tally, strict, form, is_thorough, names: OnceLock::new() }
+    }
+
+    pub fn explain(&self, device: &Device, key: Key, name: &str, values: &[Parameter]) {
+        let cause = self.cause_in_bundles(device, key);
+        if let Some(strict) = &self.strict {
+            strict.refuse(key, cause);
+        }
+        let cause = self.cause_in_cache(key).unwrap_or(cause);
+
+        let mut miss = Miss::default();
+        let is_listed = !self.tally.counts().is_full();
+        if cause.reason == Reason::NotRecorded && is_listed {
+            miss.nearest = self.nearest(device, name, values);
+        }
+        (miss.kernel, miss.reason, miss.detail) = (name.to_owned(), cause.reason, cause.detail);
+        warn::of_miss(&miss.detail, || format!("compiled {miss}: {}", miss.detail));
+        self.tally.counts().missed(miss);
+    }
+
+    fn nearest(&self, device: &Device, name: &str, values: &[Parameter]) -> Option<Nearest> {
+        let bundles = &*self.sources.bundles;
+        let is_small = |bundle: &Bundle| bundle.entries(Kind::KERNEL).nth(MANY_KERNELS).is_none();
+        let names = self.names.get_or_init(|| {
+            let is_worth_it = self.is_thorough || bundles.ours().all(|(_, b)| is_small(b));
+            is_worth_it.then(|| Names::read(bundles))
+        });
+        names.as_ref()?.nearest(bundles, device, name, values)
+    }
+
+    fn cause_in_bundles(&self, device: &Device, key: Key) -> Cause {
+        let label = match matching::image(&self.sources.bundles, device, key, self.form) {
+            Ok((shipped, _)) => &shipped.label,
+            Err(cause) => return cause,
+        };
+        if self.tally.was_noticed(key) {
+            let detail = format!(
+                "{label} holds it, but it could not be read or loaded at its launch. If that happens \
+                 again, run `freeze-kernels doctor` on this machine"
+            );
+            return Cause { reason: Reason::Damaged, detail };
+        }
+        let detail = format!(
+            "{label} holds it, but its launch was not seen. Install a LaunchObserver of the program's \
+             own only after its kernels have been launched once"
+        );
+        Cause { reason: Reason::NotRecorded, detail }
+    }
+
+    fn cause_in_cache(&self, key: Key) -> Option<Cause> {
+        let cache = self.sources.cache.as_ref().filter(|cache| cache.damaged().contains(&key))?;
+        let dir = cache.dir().display();
+        let detail = format!("an entry of the disk cache in {dir} was damaged, and is replaced");
+        Some(Cause { reason: Reason::Damaged, detail })
+    }
+}

@@ -1,0 +1,36 @@
+//! What this process runs for.
+
+use crate::record::Recording;
+use frozen_kernels_host::session::Request;
+
+#[derive(Debug, Clone)]
+pub enum Mode {
+    Production(OnMiss),
+    /// As in production, while `freeze-kernels run` or `check` looks on.
+    Observed(OnMiss),
+    Recording(Recording),
+}
+
+/// What follows when no bundle holds a kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnMiss {
+    FallBack,
+    Stop,
+}
+
+impl Mode {
+    pub fn new(request: Option<Request>, strict: bool) -> Self {
+        let on_miss = if strict { OnMiss::Stop } else { OnMiss::FallBack };
+        match request {
+            None => Self::Production(on_miss),
+            Some(Request::Observe) => Self::Observed(on_miss),
+            Some(Request::Record { spool, replay, is_simulated }) => {
+                Self::Recording(Recording { spool, replay, is_simulated })
+            }
+        }
+    }
+
+    pub fn is_strict(&self) -> bool {
+        matches!(self, Self::Production(OnMiss::Stop) | Self::Observed(OnMiss::Stop))
+    }
+}

@@ -1,0 +1,193 @@
+//! The parts of the link phase, put together for one mode. It starts no thread that outlives its work.
+
+use crate::adapter::{Cubecl, Needs, Store, Tuner, Values};
+use crate::backend::{Backend, Setting};
+use crate::find::Bundles;
+use crate::linking::fill::Filler;
+use crate::linking::offer::Offers;
+use crate::linking::routes::Routes;
+use crate::linking::sources::Sources;
+use crate::linking::tables::Tables;
+use crate::linking::tuning::{Fair, Referee, Tunings};
+use crate::linking::watch::{Span, Watch};
+use crate::matching::Form;
+use crate::miss::collect::Collector;
+use crate::miss::explain::Explainer;
+use crate::mode::Mode;
+use crate::report::{Reporter, Tally, Tool};
+use crate::settings::Settings;
+use crate::strict::Strict;
+use crate::system::threads;
+use frozen_kernels_bundle::{BuildId, Bundle};
+use frozen_kernels_host::cache::{self, Cache};
+use frozen_kernels_host::vars::CachePlace;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// All that is settled before CubeCL is touched.
+pub struct Plan {
+    mode: Mode,
+    settings: Settings,
+    build: BuildId,
+    cubecl: String,
+    bundles: Arc<Bundles>,
+    backends: Vec<Box<dyn Backend>>,
+}
+
+impl Plan {
+    /// Finds the bundles of a program that goes by these `names`.
+    pub fn new(
+        mode: Mode,
+        mut settings: Settings,
+        (build, cubecl): (BuildId, String),
+        names: &[PathBuf],
+        backends: Vec<Box<dyn Backend>>,
+    ) -> Self {
+        if let Mode::Recording(recording) = &mode {
+            settings = recording.settings();
+        }
+        let (paths, bytes) = (settings.bundle_paths.take(), settings.bundle_bytes.split_off(0));
+        let bundles = Arc::new(Bundles::find(paths, bytes, names, &build, &cubecl));
+        Self { mode, settings, build, cubecl, bundles, backends }
+    }
+
+    pub fn needs(&self) -> Needs {
+        if let Mode::Recording(recording) = &self.mode {
+            return recording.needs();
+        }
+        // CubeCL's log of them takes a thread of ours, and one of its own.
+        let wants_values = self.settings.explain.unwrap_or_else(|| self.is_cheap_to_log());
+        let can_have = wants_values && !threads::are_rationed();
+        let values = if can_have { Values::Wanted } else { Values::Unwanted };
+        Needs { values, tuner: Tuner::Unchanged }
+    }
+
+    fn is_cheap_to_log(&self) -> bool {
+        let is_cheap = |bundle: &Bundle| {
+            self.backends.iter().any(|backend| backend.is_cheap_to_log(&bundle.manifest().platform))
+        };
+        self.bundles.ours().next().is_some() && self.bundles.ours().all(|(_, b)| is_cheap(b))
+    }
+
+    /// Strict mode has none.
+    fn cache(&self) -> Option<Arc<Cache>> {
+        let dir = self.settings.cache.dir().filter(|_| !self.mode.is_strict())?;
+        Some(Arc::new(Cache::new(dir, self.settings.cache_size.unwrap_or(cache::DEFAULT_LIMIT))))
+    }
+
+    fn prepare_backends(&mut self, cache: Option<Arc<Cache>>) -> Vec<Arc<dyn Backend>> {
+        let setting = Setting {
+            build: &self.build,
+            bundles: self.bundles.clone(),
+            cache,
+            is_cache_chosen: matches!(self.settings.cache, CachePlace::At(_)),
+            hands_over_machine_code: self.settings.hands_over_machine_code(),
+        };
+        for backend in &mut self.backends {
+            match self.mode {
+                Mode::Recording(_) => backend.prepare_to_record(&setting),
+                _ => backend.prepare(&setting),
+            }
+        }
+        self.backends.drain(..).map(Arc::from).collect()
+    }
+}
+
+/// What a pipeline is attached to.
+pub struct Ends {
+    pub cubecl: Arc<dyn Cubecl>,
+    pub store: Arc<dyn Store>,
+    pub tool: Option<Arc<Tool>>,
+    /// Ends the process, for strict mode.
+    pub stop: fn(&str) -> !,
+}
+
+pub struct Pipeline {
+    pub routes: Arc<Routes>,
+    pub watch: Watch,
+    pub collector: Arc<Collector>,
+    pub reporter: Arc<Reporter>,
+    strict: Option<Arc<Strict>>,
+}
+
+impl Pipeline {
+    /// Builds the parts in the order in which they depend on each other, and offers tuning results.
+    pub fn new(mut plan: Plan, Ends { cubecl, store, tool, stop }: Ends) -> Self {
+        let (cache, tally) = (plan.cache(), Arc::<Tally>::default());
+        let backends = plan.prepare_backends(cache.clone());
+        let Plan { mode, settings, build, cubecl: version, bundles, .. } = plan;
+        let machine_code = settings.hands_over_machine_code();
+
+        let reporter = Arc::new(Reporter {
+            tally: tally.clone(),
+            bundles: bundles.clone(),
+            cache: cache.clone(),
+            backends: backends.clone(),
+            file: settings.report_file,
+            tool,
+        });
+        let strict = mode.is_strict().then(|| {
+            let (bundles, tally, reporter) = (bundles.clone(), tally.clone(), reporter.clone());
+            Arc::new(Strict { bundles, tally, reporter, stop })
+        });
+
+        let routes = Arc::new(Routes { tables: Tables::new(store), backends });
+        let sources = Arc::new(Sources::new(bundles, cache, (build, version), routes.clone()));
+        let filler = Filler::new(
+            sources.clone(),
+            routes.clone(),
+            tally.clone(),
+            strict.clone(),
+            machine_code,
+        );
+        let offers = Arc::new(Offers {
+            sources: sources.clone(),
+            routes: routes.clone(),
+            filler: Arc::new(filler),
+            sets_traps: strict.is_some(),
+        });
+
+        let (referee, explainer, span): (Box<dyn Referee>, _, _) = match mode {
+            Mode::Recording(recording) => (Box::new(recording), None, Span::ForEver),
+            Mode::Production(_) | Mode::Observed(_) => {
+                let form = if machine_code { Form::Best } else { Form::Portable };
+                let is_thorough = settings.explain == Some(true);
+                let explainer = Explainer::new(
+                    sources.clone(),
+                    tally.clone(),
+                    strict.clone(),
+                    form,
+                    is_thorough,
+                );
+                let span = if strict.is_some() { Span::ForEver } else { Span::UntilQuiet };
+                (Box::new(Fair), Some(explainer), span)
+            }
+        };
+        let tunings = Arc::new(Tunings {
+            cubecl: cubecl.clone(),
+            sources,
+            routes: routes.clone(),
+            tally: tally.clone(),
+            referee,
+        });
+        tunings.offer_all();
+
+        let watch = Watch::new(cubecl.clone(), offers.clone(), tally.clone(), span);
+        let collector = Arc::new(Collector::new(cubecl, offers, tunings, tally, explainer));
+        Self { routes, watch, collector, reporter, strict }
+    }
+
+    /// Offers what was launched since the last call, and says whether any of it was new.
+    pub fn launched(&self, name: &str) -> bool {
+        let new = self.watch.launched(name);
+        if let Some(strict) = &self.strict {
+            new.iter().for_each(|&key| strict.demand(key, &self.routes.open_devices()));
+        }
+        !new.is_empty()
+    }
+
+    /// Collects what CubeCL has compiled or measured.
+    pub fn collect(&self) {
+        self.watch.compiled(&self.collector.collect());
+    }
+}

@@ -1,0 +1,108 @@
+//! Putting the report together, and sending it out.
+
+use super::tally::Tally;
+use super::tool::Tool;
+use crate::backend::Backend;
+use crate::find::{Bundles, Shipped};
+use crate::matching;
+use crate::system::warn;
+use frozen_kernels_bundle::Device;
+use frozen_kernels_host::cache::Cache;
+use frozen_kernels_host::report::{BundleUse, CacheUse, Report};
+use frozen_kernels_host::session::Outcome;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+pub struct Reporter {
+    pub tally: Arc<Tally>,
+    pub bundles: Arc<Bundles>,
+    pub cache: Option<Arc<Cache>>,
+    pub backends: Vec<Arc<dyn Backend>>,
+    pub file: Option<PathBuf>,
+    pub tool: Option<Arc<Tool>>,
+}
+
+impl Reporter {
+    /// The report as it stands.
+    pub fn report(&self) -> Report {
+        let mut report = Report::default();
+        let counts = self.tally.counts();
+        report.count(counts.kernels.values().copied());
+        report.misses = counts.misses.clone();
+        report.link_seconds = counts.linking.as_secs_f64();
+        report.compile_seconds = counts.compiling.as_secs_f64();
+        report.tuning.reused = counts.tunings_reused;
+        report.tuning.measured = counts.tunings_measured;
+        let devices = counts.devices.clone();
+        drop(counts);
+
+        report.bundles = self.bundles.shipped.iter().map(|b| bundle_use(b, &devices)).collect();
+        report.cache = self.cache.as_deref().map(cache_use).unwrap_or_default();
+        self.backends.iter().for_each(|backend| backend.report(&mut report));
+        report
+    }
+
+    /// Sends the report to the file and the tool, where there are such.
+    pub fn publish(&self) {
+        if self.file.is_none() && self.tool.is_none() {
+            return;
+        }
+        let report = self.report();
+        if let Some(file) = &self.file {
+            write(file, &report);
+        }
+        if let Some(tool) = &self.tool {
+            tool.tell(Some(self.outcome(report)));
+        }
+    }
+
+    fn outcome(&self, report: Report) -> Outcome {
+        let mut rejected = self.tally.traced();
+        let counts = self.tally.counts();
+        rejected.retain(|key| !counts.kernels.contains_key(key));
+        Outcome {
+            report,
+            devices: counts.devices.clone(),
+            launched: counts.has_launched,
+            rejected,
+            kernels: counts.kernels.clone(),
+        }
+    }
+}
+
+fn write(file: &Path, report: &Report) {
+    let json = serde_json::to_string_pretty(report).map_err(std::io::Error::from);
+    if let Err(error) = json.and_then(|json| super::file::write(file, json + "\n")) {
+        warn::once(&format!("cannot write the report to {}: {error}", file.display()));
+    }
+}
+
+fn bundle_use(shipped: &Shipped, devices: &[Device]) -> BundleUse {
+    let mut line = BundleUse::default();
+    line.path = shipped.label.clone();
+    line.used = shipped.used.load(Ordering::Relaxed);
+    line.unused = (line.used == 0).then(|| why_unused(shipped, devices));
+    line
+}
+
+fn why_unused(shipped: &Shipped, devices: &[Device]) -> String {
+    let fits = Vec::from_iter(devices.iter().map(|device| matching::fit(shipped, device)));
+    match (&shipped.bundle, fits.first()) {
+        (Err(cause), _) => cause.detail.clone(),
+        (_, Some(Err(cause))) if fits.iter().all(Result::is_err) => cause.detail.clone(),
+        _ => format!(
+            "{} supplied no kernel. `freeze-kernels check` shows whether it matches this workload",
+            shipped.label
+        ),
+    }
+}
+
+fn cache_use(cache: &Cache) -> CacheUse {
+    let (mut line, usage) = (CacheUse::default(), cache.usage());
+    line.dir = Some(cache.dir().display().to_string());
+    (line.entries, line.bytes) = (usage.entries, usage.bytes);
+    line.evictions = cache.evictions();
+    line.damaged = cache.damaged().len() as u64;
+    line
+}

@@ -1,0 +1,37 @@
+//! The `freeze-kernels` that runs this process.
+
+use frozen_kernels_host::session::{Outcome, Process, Request, Runtime, Session};
+use std::io;
+use std::sync::OnceLock;
+
+pub struct Tool {
+    session: Session,
+    identity: Process,
+    runtime: Runtime,
+    /// The first reason why this run cannot be frozen or pass a check.
+    problem: OnceLock<String>,
+}
+
+impl Tool {
+    /// `None` in production.
+    pub fn current(identity: Process, runtime: Runtime) -> Option<Self> {
+        Some(Self { session: Session::current()?, identity, runtime, problem: OnceLock::new() })
+    }
+
+    pub fn request(&self) -> io::Result<Request> {
+        self.session.request_to(&self.runtime)
+    }
+
+    /// Tells it at once, since the program may be about to fail.
+    pub fn object(&self, problem: String) {
+        self.problem.get_or_init(|| problem);
+        self.tell(None);
+    }
+
+    /// Tells it of this process, and of what it did once that is known.
+    pub fn tell(&self, outcome: Option<Outcome>) {
+        let (pid, problem) = (std::process::id(), self.problem.get().cloned());
+        let process = Process { pid, problem, outcome, ..self.identity.clone() };
+        let _ = self.session.publish_as(&self.runtime, &process);
+    }
+}

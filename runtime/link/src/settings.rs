@@ -1,0 +1,51 @@
+//! The settings, from code and from the environment.
+
+use frozen_kernels_host::vars::{self, CachePlace, InvalidVariable};
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+/// What `frozen_kernels::Builder` sets, under the names of its methods.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    /// `None` is the folder beside the program.
+    pub bundle_paths: Option<Vec<PathBuf>>,
+    pub bundle_bytes: Vec<Cow<'static, [u8]>>,
+    pub cache: CachePlace,
+    pub cache_size: Option<u64>,
+    pub strict: bool,
+    pub explain: Option<bool>,
+    pub machine_code: Option<bool>,
+    pub report_file: Option<PathBuf>,
+}
+
+impl Settings {
+    /// Applies the variables that are valid, and returns the others.
+    pub fn read_variables(&mut self) -> Vec<InvalidVariable> {
+        let Self {
+            bundle_paths,
+            bundle_bytes: _,
+            cache,
+            cache_size,
+            strict,
+            explain,
+            machine_code,
+            report_file,
+        } = self;
+        *bundle_paths = vars::bundle_paths().or(bundle_paths.take());
+        *cache = vars::cache().unwrap_or(cache.clone());
+        let report = vars::path(vars::REPORT).or(report_file.take());
+        // The program may change its working folder before it exits.
+        *report_file = report.and_then(|path| std::path::absolute(path).ok());
+        let results = [
+            vars::cache_size().map(|size| *cache_size = size.or(*cache_size)),
+            vars::flag(vars::STRICT).map(|flag| *strict = flag.unwrap_or(*strict)),
+            vars::flag(vars::EXPLAIN).map(|flag| *explain = flag.or(*explain)),
+            vars::flag(vars::MACHINE_CODE).map(|flag| *machine_code = flag.or(*machine_code)),
+        ];
+        results.into_iter().filter_map(Result::err).collect()
+    }
+
+    pub(crate) fn hands_over_machine_code(&self) -> bool {
+        self.machine_code.unwrap_or(true)
+    }
+}

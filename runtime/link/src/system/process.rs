@@ -1,0 +1,78 @@
+//! This process: its own file, its exit and its environment.
+
+#[cfg(target_os = "linux")]
+use super::linux;
+use super::{threads, warn};
+use std::ffi::OsStr;
+use std::fs::Metadata;
+use std::io::{self, PipeReader, PipeWriter};
+use std::path::{Path, PathBuf};
+
+/// The names of the file that holds this code, the real one first: the executable, or the library
+/// that another program loaded. CubeCL takes its build id from the same file.
+pub(crate) fn own_names() -> Vec<PathBuf> {
+    #[cfg(target_os = "linux")]
+    let names = match linux::library() {
+        Some(library) => vec![std::fs::canonicalize(&library).ok(), Some(library)],
+        None => vec![std::env::current_exe().ok(), linux::started_as()],
+    };
+    #[cfg(not(target_os = "linux"))]
+    let names = [std::env::current_exe().ok()];
+    let mut names: Vec<_> =
+        names.into_iter().filter_map(|n| std::path::absolute(n?).ok()).collect();
+    names.dedup();
+    names
+}
+
+/// Calls `handler` when the process exits normally, through `process::exit` too.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: `handler` takes nothing, and `own_names` keeps a library that holds it loaded.
+    unsafe { libc::atexit(handler) };
+}
+
+/// Ends the process for strict mode. Exit handlers are skipped: the caller may hold CubeCL's
+/// locks, and other threads are still inside the driver.
+pub fn stop(message: &str) -> ! {
+    warn::to_stderr("error", &format!("strict mode: {message}"));
+    // SAFETY: `_exit` has no precondition.
+    unsafe { libc::_exit(1) }
+}
+
+/// Sets environment variables if that is sound, and says whether it did.
+///
+/// Setting one races with any thread that reads the environment. Only a thread of this process can
+/// start another, so if the caller is the only one, it stays so until this returns.
+pub(crate) fn set_variables(variables: &[(&str, &OsStr)]) -> bool {
+    let alone = threads::is_alone();
+    for (name, value) in variables.iter().filter(|_| alone) {
+        // SAFETY: no other thread exists, as argued above.
+        unsafe { std::env::set_var(name, value) };
+    }
+    alone
+}
+
+/// A second name for `folder`, in ASCII, that lasts as long as this process.
+pub(crate) fn alias_of(folder: &Path) -> Option<String> {
+    #[cfg(target_os = "linux")]
+    return std::fs::File::open(folder).ok().map(|open| {
+        format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::IntoRawFd::into_raw_fd(open))
+    });
+    #[cfg(not(target_os = "linux"))]
+    folder.to_str().map(str::to_owned)
+}
+
+/// Whether two files belong to the same user.
+pub(crate) fn have_one_owner(a: io::Result<Metadata>, b: io::Result<Metadata>) -> bool {
+    #[cfg(unix)]
+    let owner = |file: Metadata| std::os::unix::fs::MetadataExt::uid(&file);
+    #[cfg(not(unix))]
+    let owner = drop::<Metadata>;
+    a.ok().map(owner) == b.ok().map(owner)
+}
+
+/// Gives each forked child a pipe of its own, under the same descriptors.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn renew_in_forks(reader: &'static PipeReader, writer: &'static PipeWriter) {
+    #[cfg(target_os = "linux")]
+    linux::renew_in_forks(reader, writer);
+}

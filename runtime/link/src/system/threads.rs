@@ -1,0 +1,64 @@
+//! The threads of this process, and starting our own without harm to the program.
+
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+static IGNORES_LIMITS: AtomicBool = AtomicBool::new(false);
+
+/// A thread of this process.
+pub struct Thread {
+    pub name: String,
+    /// Whether it runs, waits for a core or waits for the disk.
+    pub is_busy: bool,
+}
+
+/// Every thread of this process. Empty where the system does not tell.
+pub fn all() -> Vec<Thread> {
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let stats = tasks.filter_map(|task| Stat::from_file(task.path().join("stat")).ok());
+    stats.map(|stat| Thread { is_busy: matches!(stat.state, 'R' | 'D'), name: stat.comm }).collect()
+}
+
+/// Whether the caller is known to be the only thread.
+pub(crate) fn is_alone() -> bool {
+    std::fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.count() == 1)
+}
+
+/// Whether memory or threads are rationed so tightly that ours could take what the program needs.
+/// The C library reserves 64 MiB of address space for each thread.
+pub(crate) fn are_rationed() -> bool {
+    #[cfg(target_os = "linux")]
+    let is_confined = *super::linux::IS_CONFINED;
+    #[cfg(not(target_os = "linux"))]
+    let is_confined = false;
+    is_confined && !IGNORES_LIMITS.load(Ordering::Relaxed)
+}
+
+/// From now on, threads are started however tightly they are rationed.
+pub(crate) fn ignore_limits() {
+    IGNORES_LIMITS.store(true, Ordering::Relaxed);
+}
+
+/// Starts a thread, if the process can spare one, and says whether it did.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> bool {
+    !are_rationed() && std::thread::Builder::new().name(name.into()).spawn(work).is_ok()
+}
+
+/// For the exit: runs `work`, which may block for ever, and gives up on it after `patience`.
+pub(crate) fn within<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let (done, result) = std::sync::mpsc::channel();
+    std::thread::Builder::new().spawn(move || drop(done.send(work()))).ok()?;
+    result.recv_timeout(patience).ok()
+}
+
+/// Lets this thread, and the processes that it starts, run only on cores that are otherwise idle.
+pub(crate) fn yield_to_others() {
+    // On Linux, the priority of "this process" is that of the calling thread alone.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::setpriority_process(None, 19);
+}

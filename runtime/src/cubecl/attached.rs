@@ -1,0 +1,95 @@
+//! CubeCL before and after the link phase takes it over.
+
+use super::describe::Descriptions;
+use super::launches::{self, LaunchTrace};
+use super::store::InMemory;
+use super::{backend, config, names, rival, tuning};
+use crate::error::Error;
+use crate::version;
+use cubecl_server::config::CubeClRuntimeConfig;
+use frozen_kernels_bundle::{BuildId, Parameter, Verdict};
+use frozen_kernels_host::session::Runtime;
+use frozen_kernels_link::Program;
+use frozen_kernels_link::adapter::{Cubecl, Moment, Needs, Store, Trace};
+use frozen_kernels_link::backend::Backend;
+use std::sync::Arc;
+
+pub struct Untouched {
+    /// The configuration that the builder was given.
+    pub config: Option<CubeClRuntimeConfig>,
+}
+
+impl Program for Untouched {
+    type Error = Error;
+
+    fn runtime(&self) -> Runtime {
+        Runtime::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"), names::version())
+    }
+
+    fn build(&self) -> Option<BuildId> {
+        buildid::build_id().map(BuildId::new)
+    }
+
+    fn backends(&self) -> Vec<Box<dyn Backend>> {
+        backend::all()
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        if !names::version().starts_with(version::SERVED) {
+            return Err(Error::UnknownCubecl(names::version()));
+        }
+        // Opening a device reads the configuration too; only then does a device thread exist.
+        if config::exists() && !rival::device_threads().is_empty() {
+            return Err(Error::AlreadyStarted);
+        }
+        Ok(())
+    }
+
+    fn take_over(self, needs: Needs) -> Result<(Arc<dyn Cubecl>, Arc<dyn Store>), Error> {
+        backend::introduce(config::own_folder().as_deref());
+        let config::Adopted { was_caching, descriptions } = config::adopt(self.config, needs)?;
+        Ok((Arc::new(Attached { descriptions }), Arc::new(InMemory::take_over(was_caching))))
+    }
+}
+
+struct Attached {
+    descriptions: Option<&'static Descriptions>,
+}
+
+impl Cubecl for Attached {
+    fn observe(&self, launched: Box<dyn Fn(&'static str) + Send + Sync>) {
+        launches::observe(launched);
+    }
+
+    fn trace(&self) -> Box<dyn Trace> {
+        Box::new(LaunchTrace::start())
+    }
+
+    fn function_name(&self, launched: &str) -> String {
+        names::function_name(launched)
+    }
+
+    fn start(&self) {
+        self.descriptions.inspect(|log| log.start());
+    }
+
+    fn values_of(&self, entry_point: &str) -> Vec<Parameter> {
+        self.descriptions.map(|log| log.take(entry_point)).unwrap_or_default()
+    }
+
+    fn holds_tunings(&self, namespace: &str) -> bool {
+        tuning::owns(namespace)
+    }
+
+    fn read_tuning(&self, namespace: &str, value: Vec<u8>) -> Option<Verdict> {
+        tuning::read(namespace, value)
+    }
+
+    fn write_tuning(&self, verdict: &Verdict, out: &mut [u8]) -> Option<()> {
+        tuning::write(verdict, out)
+    }
+
+    fn rival(&self, moment: Moment) -> Option<String> {
+        rival::at(moment)
+    }
+}

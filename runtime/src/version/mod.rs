@@ -1,0 +1,23 @@
+//! What is particular to CubeCL 0.11. The package for each other version has its own `version`,
+//! and shares every other file with this one.
+
+#[cfg(target_os = "linux")]
+pub mod benchmarks;
+pub mod cuda;
+
+use frozen_kernels_link::backend::Measured;
+
+/// The start of the versions that this package serves.
+pub const SERVED: &str = "0.11.";
+
+/// The runtime that a table of measurements names, and what it says of the device:
+/// `autotune/<version>/device-<type>-<ordinal>-<runtime>/<tuner>` or
+/// `throughput/<version>/<probe>/<runtime>_<device>`. A program may name its tuners otherwise.
+pub fn measured(namespace: &str) -> Option<(&str, Measured)> {
+    if let Some(rest) = namespace.strip_prefix("throughput/") {
+        return Some((rest.split('/').nth(2)?.split('_').next()?, Measured::Somewhere));
+    }
+    let mut device = namespace.split('/').nth(2)?.strip_prefix("device-")?.splitn(3, '-').skip(1);
+    let ordinal = device.next()?.parse().ok()?;
+    Some((device.next()?, Measured::AtOrdinal(ordinal)))
+}
