@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::{env, fs};
 
-/// `src/stand_in.rs` tests for these.
+/// `src/backend/cuda/stand_in/mod.rs` tests for these.
 const VECTOR_FEATURES: &str = "-Ctarget-feature=+avx2,+fma,+f16c,+bmi1,+bmi2,+popcnt";
 
 fn variable(name: &str) -> String {

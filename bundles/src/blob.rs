@@ -73,6 +73,26 @@ impl Blob {
     }
 }
 
+/// A blob for another container than a bundle, which must guard it against damage.
+#[derive(Serialize, Deserialize)]
+pub struct Parcel {
+    #[serde(with = "serde_bytes")]
+    stored: Vec<u8>,
+    len: u32,
+}
+
+impl Parcel {
+    #[doc(hidden)]
+    pub fn pack(blob: &Blob) -> Self {
+        Self { stored: blob.stored.to_vec(), len: blob.len }
+    }
+
+    #[doc(hidden)]
+    pub fn unpack(self) -> Blob {
+        Blob { digest: Digest::of(&[&self.stored]), stored: self.stored.into(), len: self.len }
+    }
+}
+
 /// Where a blob lies in a bundle, and what it must hash to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BlobRef {

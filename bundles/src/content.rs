@@ -1,7 +1,7 @@
 //! The kinds of content in a bundle. Each entry points to one record, a CBOR map.
 
 use crate::{Blob, Error, Key, cuda::DriverVersion};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use std::path::{Component, Path};
 
 /// What an entry holds. A reader passes over kinds that it does not know.
@@ -138,14 +138,4 @@ impl<B> DriverFile<B> {
         }
         Ok(())
     }
-}
-
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    ciborium::into_writer(value, &mut bytes).expect("plain data always encodes into memory");
-    bytes
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(part: &'static str, bytes: &[u8]) -> Result<T, Error> {
-    ciborium::from_reader(bytes).map_err(|error| Error::malformed(part, error))
 }

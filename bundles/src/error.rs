@@ -1,4 +1,4 @@
-use crate::{FORMAT_VERSION, limits::Limit};
+use crate::bounds::{FORMAT_VERSION, Limit};
 
 /// Why a bundle could not be read, written or merged.
 #[derive(Debug, thiserror::Error)]

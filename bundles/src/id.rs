@@ -28,7 +28,7 @@ pub struct Key(#[serde(with = "hex")] pub(crate) [u8; 16]);
 impl Key {
     /// The key of a value that has no hash of its own.
     pub fn of(value: &impl Serialize) -> Self {
-        let digest = Digest::of(&[&crate::content::encode(value)]);
+        let digest = Digest::of(&[&crate::cbor::encode(value)]);
         Self(std::array::from_fn(|i| digest.0[i]))
     }
 }

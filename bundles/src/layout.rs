@@ -10,10 +10,7 @@
 //!
 //! The header's checksum covers the header's first 20 bytes, the manifest and the index.
 
-use crate::{BlobRef, CardSet, Digest, Error, Key, Kind, limits};
-
-/// The format version that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
+use crate::{BlobRef, CardSet, Digest, Error, FORMAT_VERSION, Key, Kind, limits};
 
 // As in PNG, the high bit and the line endings expose a transfer in text mode.
 const MAGIC: [u8; 8] = *b"\x89FKB\r\n\x1a\n";

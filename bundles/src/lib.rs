@@ -29,9 +29,11 @@
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
 
+mod backend;
 mod blob;
+mod bounds;
+mod cbor;
 mod content;
-pub mod cuda;
 mod error;
 mod id;
 mod index;
@@ -43,15 +45,18 @@ pub mod matching;
 mod read;
 mod source;
 mod text;
-pub mod vulkan;
 mod write;
 
+pub use backend::{Device, Mismatch, Platform, cuda, vulkan};
+#[doc(hidden)]
+pub use blob::Parcel;
 pub use blob::{Blob, BlobRef, Digest, Effort};
+pub use bounds::FORMAT_VERSION;
 pub use content::{Code, DriverFile, Kernel, Kind, Parameter, Resources, Tuning, Verdict};
 pub use error::Error;
 pub use id::{BuildId, CardSet, Key};
-pub use layout::{Entry, FORMAT_VERSION};
-pub use manifest::{Device, Manifest, Mismatch, Platform};
+pub use layout::Entry;
+pub use manifest::Manifest;
 pub use read::{Bundle, EXTENSION, bundle_files};
 pub use text::{Printable, slug};
 pub use write::Writer;

@@ -1,15 +1,8 @@
 //! The limits of the format. A reader checks each before it allocates, a writer before it writes.
 
-use crate::Error;
+pub use crate::bounds::Limit;
 
-/// An upper bound on a count or a size.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Limit {
-    /// What is counted.
-    pub what: &'static str,
-    /// The largest value allowed.
-    pub max: u64,
-}
+use crate::Error;
 
 const fn limit(what: &'static str, max: u64) -> Limit {
     Limit { what, max }

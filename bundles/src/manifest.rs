@@ -1,8 +1,7 @@
 //! What a bundle was made from and for, and whether that is what a process has met.
 
-use crate::{BuildId, CardSet, Code, Error, Key, cuda, vulkan};
+use crate::{BuildId, Error, Mismatch, Platform};
 use serde::{Deserialize, Serialize};
-use std::fmt;
 
 /// The identity of a bundle. Matching reads this, never the file's name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,40 +14,6 @@ pub struct Manifest {
     pub cubecl: String,
     /// The back end and devices that they are for.
     pub platform: Platform,
-}
-
-/// The devices that a bundle serves.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "backend", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Platform {
-    /// NVIDIA cards of one architecture.
-    Cuda(cuda::Platform),
-    /// One Vulkan device.
-    Vulkan(vulkan::Device),
-}
-
-/// A device that a process has met.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "backend", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Device {
-    /// An NVIDIA card under CUDA.
-    Cuda(cuda::Device),
-    /// A Vulkan device.
-    Vulkan(vulkan::Device),
-}
-
-/// The field in which a bundle differs from the process that found it.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs, reason = "each message documents its variant")]
-pub enum Mismatch {
-    #[error("it was frozen for build {frozen}, and this is build {running}")]
-    Build { frozen: BuildId, running: BuildId },
-    #[error("it was frozen with CubeCL {frozen}, and this program has CubeCL {running}")]
-    Cubecl { frozen: String, running: String },
-    #[error("it is for {frozen}, and this device is {running}")]
-    Architecture { frozen: String, running: String },
 }
 
 impl Manifest {
@@ -74,144 +39,6 @@ impl Manifest {
         let Self { target: _, build, cubecl, platform } = other;
         Error::unless_same("CubeCL version", &self.cubecl, cubecl)?;
         Error::unless_same("build", &self.build, build)?;
-        match (&mut self.platform, platform) {
-            (Platform::Cuda(ours), Platform::Cuda(theirs)) => ours.unite(theirs),
-            (Platform::Vulkan(ours), Platform::Vulkan(theirs)) => ours.unite(theirs),
-            (ours, theirs) => Err(Error::Differs {
-                field: "back end",
-                ours: ours.to_string(),
-                theirs: theirs.to_string(),
-            }),
-        }
-    }
-}
-
-impl Platform {
-    /// The entries that `device` may take code from: those whose cards meet the returned set.
-    pub fn fit(&self, device: &Device) -> Result<CardSet, Mismatch> {
-        let cards = match (self, device) {
-            (Self::Cuda(platform), Device::Cuda(device)) => platform.fit(device),
-            (Self::Vulkan(frozen), Device::Vulkan(device)) => frozen.fit(device),
-            _ => None,
-        };
-        cards.ok_or_else(|| Mismatch::Architecture {
-            frozen: self.to_string(),
-            running: device.to_string(),
-        })
-    }
-
-    /// The named cards that are the same model as `device`, whose measurements hold for it.
-    pub fn same_model(&self, device: &Device) -> CardSet {
-        let fitting = self.fit(device).unwrap_or_default();
-        let names = self.device_names();
-        fitting.indices().filter(|&i| names.get(i) == Some(&device.name())).collect()
-    }
-
-    /// The names of the cards, in the order that a [`CardSet`] counts them.
-    pub fn device_names(&self) -> Vec<&str> {
-        match self {
-            Self::Cuda(platform) => platform.cards.iter().map(|card| &*card.name).collect(),
-            Self::Vulkan(device) => vec![&device.name],
-        }
-    }
-
-    /// A hash of all that compiled code depends on, which leaves out the driver.
-    pub fn code_key(&self) -> Key {
-        match self {
-            Self::Cuda(cuda::Platform { arch, compiler, cards, ptxas: _, oldest_driver: _ }) => {
-                Key::of(&(arch, compiler, cards))
-            }
-            Self::Vulkan(vulkan::Device { name, vendor, id, properties, driver: _ }) => {
-                Key::of(&(name, vendor, id, properties))
-            }
-        }
-    }
-
-    /// Notes which `ptxas` made the machine code.
-    pub fn set_ptxas(&mut self, version: cuda::PtxasVersion) {
-        if let Self::Cuda(platform) = self {
-            platform.ptxas = platform.ptxas.max(Some(version));
-        }
-    }
-
-    /// The oldest CUDA driver that loads the best image of every kernel.
-    pub fn oldest_driver(&self) -> Option<cuda::DriverVersion> {
-        match self {
-            Self::Cuda(platform) => Some(platform.oldest_driver),
-            Self::Vulkan(_) => None,
-        }
-    }
-
-    pub(crate) fn require_driver(&mut self, driver: cuda::DriverVersion) {
-        if let Self::Cuda(platform) = self {
-            platform.oldest_driver = driver;
-        }
-    }
-
-    /// Forgets the cards after the first `count`.
-    pub fn truncate_cards(&mut self, count: usize) {
-        if let Self::Cuda(platform) = self {
-            platform.cards.truncate(count);
-        }
-    }
-}
-
-impl Device {
-    /// The platform of a bundle for this device and driver alone.
-    pub fn platform(&self) -> Platform {
-        match self {
-            Self::Cuda(device) => Platform::Cuda(device.platform()),
-            Self::Vulkan(device) => Platform::Vulkan(device.clone()),
-        }
-    }
-
-    /// The model's name, as its driver gives it.
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Cuda(device) => &device.card.name,
-            Self::Vulkan(device) => &device.name,
-        }
-    }
-
-    /// The name of a bundle for this device, such as `vulkan-llvmpipe`.
-    pub fn bundle_name(&self) -> String {
-        match self {
-            Self::Cuda(device) => format!("cuda-{}", crate::slug(&device.card.name)),
-            Self::Vulkan(device) => format!("vulkan-{}", crate::slug(device.model())),
-        }
-    }
-
-    /// The `--target` that freezes for this device.
-    pub fn target(&self) -> String {
-        match self {
-            Self::Cuda(device) => device.arch.to_string(),
-            Self::Vulkan(_) => "vulkan".into(),
-        }
-    }
-
-    /// Whether this device's driver is new enough for `code`.
-    pub fn loads<B>(&self, code: &Code<B>) -> bool {
-        match self {
-            Self::Cuda(device) => code.oldest_driver <= Some(device.driver),
-            Self::Vulkan(_) => true,
-        }
-    }
-}
-
-impl fmt::Display for Platform {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cuda(platform) => platform.fmt(f),
-            Self::Vulkan(device) => device.fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cuda(device) => device.fmt(f),
-            Self::Vulkan(device) => device.fmt(f),
-        }
+        self.platform.unite(platform)
     }
 }

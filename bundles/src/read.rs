@@ -1,6 +1,6 @@
 //! Reading a bundle. Opening reads the manifest and index; the rest is read when asked for.
 
-use crate::content::decode;
+use crate::cbor::decode;
 use crate::index::Index;
 use crate::layout::{DIGEST_LEN, ENTRY_LEN, HEADER_LEN, PREFIX_LEN, Prefix};
 use crate::source::Source;

@@ -1,6 +1,6 @@
 //! Writing a bundle. The bytes depend on the content alone, not on the order of adding it.
 
-use crate::content::encode;
+use crate::cbor::encode;
 use crate::layout::Prefix;
 use crate::{
     Blob, BlobRef, Bundle, CardSet, Digest, DriverFile, Effort, Entry, Error, Kernel, Key, Kind,
@@ -151,7 +151,7 @@ impl Writer {
             variants.iter_mut().for_each(|(cards, _)| cards.0 &= kept.0);
             variants.retain(|(cards, _)| *cards != CardSet::NONE);
         }
-        self.manifest.platform.truncate_cards(count);
+        self.manifest.platform.keep_cards(count);
     }
 
     /// The manifest, with the oldest driver that its kernels allow.

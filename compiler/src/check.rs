@@ -3,7 +3,7 @@
 use crate::run::{Effort, Run, Setup, UNEXPLORED};
 use crate::stand_in::{Journal, Machine};
 use crate::target::CardSpec;
-use crate::{Error, Execution, Runner, Target, Workload, toolkit};
+use crate::{Error, Execution, Runner, Target, Workload, backend};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_host::report::Report;
 use frozen_kernels_host::session::Request;
@@ -210,9 +210,8 @@ fn variables(
         variables.push((vars::PATH, joined.map_err(unusable)?));
     }
     // A miss must be able to compile, in order to be named.
-    if targets.iter().any(|target| target.backend().uses_toolkit()) {
-        variables.extend(toolkit::libdevice_root(None).map(|root| ("CUDA_PATH", root.into())));
-    }
+    let backends = backend::details(targets.iter().map(Target::backend));
+    variables.extend(backends.flat_map(|backend| backend.variables_to_compile()));
     Ok(variables)
 }
 

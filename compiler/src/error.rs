@@ -85,8 +85,8 @@ pub enum Error {
     #[error("interrupted; no bundle was changed. Run the command again to start over")]
     Interrupted,
     #[error(
-        "{0} never called frozen_kernels::install(). Add the frozen-kernels crate, and put \
-         `let _kernels = frozen_kernels::install();` first in main"
+        "{0} never called frozen_kernels::install(). Add the frozen-kernels crate (on CubeCL 0.12, \
+         frozen-kernels-cubecl-0-12), and put `let _kernels = frozen_kernels::install();` first in main"
     )]
     NotInstalled(String),
     #[error("{run} cannot use frozen kernels: {problem}")]

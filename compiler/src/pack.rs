@@ -1,16 +1,16 @@
 //! Packing: uniting the lanes of one target and one build into a bundle.
 
-use crate::compile::{Compiler, read_entry};
+use crate::backend::cuda::name_cards;
+use crate::compile::Modules;
 use crate::record::{Lane, Recorded};
+use crate::spool::Stock;
 use crate::staging::Staging;
 use crate::stand_in::RecentCall;
 use crate::target::{CardSpec, Simulated};
 use crate::{Error, backend};
 use frozen_kernels_bundle::cuda::DriverVersion;
-use frozen_kernels_bundle::{
-    BuildId, Bundle, CardSet, Code, Kernel, Key, Kind, Manifest, Platform, Writer,
-};
-use frozen_kernels_host::cache::{Cache, Shelf};
+use frozen_kernels_bundle::{BuildId, Bundle, CardSet, Code, Kernel, Key, Kind, Manifest, Writer};
+use frozen_kernels_host::cache::Shelf;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use std::time::Duration;
 #[non_exhaustive]
 pub struct Packed {
     /// Where it is.
-    #[serde(serialize_with = "crate::cli::lossy")]
+    #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     /// What it is for.
     pub manifest: Manifest,
@@ -60,8 +60,8 @@ pub struct Draft {
 
 impl Draft {
     /// An empty bundle for the platform of `manifest`.
-    fn new(mut manifest: Manifest, compiler: &Compiler) -> Self {
-        compiler.ptxas().inspect(|ptxas| manifest.platform.set_ptxas(ptxas.version()));
+    fn new(mut manifest: Manifest, modules: &Modules) -> Self {
+        modules.toolchains.of(&manifest.platform).sign(&mut manifest.platform);
         Self {
             writer: Writer::new(manifest),
             compile_time: Duration::ZERO,
@@ -72,24 +72,24 @@ impl Draft {
     }
 
     /// Adds the `wanted` kernels of a shelf for `cards`, and returns what they took to assemble.
-    fn add_shelf(
+    fn add_stock(
         &mut self,
-        (cache, shelf): (&Cache, &Shelf),
+        stock: &Stock,
         cards: CardSet,
         wanted: impl Fn(&Key) -> bool,
-        compiler: &Compiler,
+        modules: &Modules,
     ) -> Duration {
         let mut assembly_time = Duration::ZERO;
-        for key in shelf.keys().filter(wanted) {
-            let Some((kernel, _)) = read_entry(cache, shelf, key) else { continue };
+        for key in stock.shelf.keys().filter(wanted) {
+            let Some(kernel) = stock.kernel(key) else { continue };
             // What only a witness launched was not compiled, and is not wanted.
-            let Some(compiled) = compiler.result(&kernel) else { continue };
-            assembly_time += compiled.assembly_time;
-            let portable = Code { blob: compiled.portable, ..kernel.portable };
+            let Some(finished) = modules.result(&kernel) else { continue };
+            assembly_time += finished.assembly_time;
+            let portable = Code { blob: finished.portable, ..kernel.portable };
             let kernel = Kernel {
                 portable,
-                machine: compiled.machine,
-                resources: compiled.resources,
+                machine: finished.machine,
+                resources: finished.resources,
                 ..kernel
             };
             self.writer.add_kernel(key, cards, kernel);
@@ -103,23 +103,13 @@ impl Draft {
     }
 
     /// Adds, for `cards`, what every one of `lanes` has met. The plan has found its code equal.
-    fn add_common(
-        &mut self,
-        lanes: &[&Lane],
-        build: &BuildId,
-        cards: CardSet,
-        compiler: &Compiler,
-    ) {
-        let take = |lane: &&Lane| {
-            Some((lane.shelves(build).pop()?, lane.recorded(build)?.rejected.clone()))
-        };
-        let Some(takes) = lanes.iter().map(take).collect::<Option<Vec<_>>>() else { return };
-        let is_common = |key: &Key| takes.iter().all(|(shelf, _)| shelf.contains(*key));
-        let (shelf, rejected) = &takes[0];
-        self.add_shelf((&lanes[0].spool, shelf), cards, is_common, compiler);
-        for &key in rejected.iter().filter(|&&key| !shelf.contains(key)) {
-            self.writer.add_rejected(key, cards);
-        }
+    fn add_common(&mut self, lanes: &[&Lane], build: &BuildId, cards: CardSet, modules: &Modules) {
+        let takes = lanes.iter().map(|lane| lane.spool.of(build).pop().zip(lane.recorded(build)));
+        let Some(takes) = takes.collect::<Option<Vec<_>>>() else { return };
+        let is_common = |key: &Key| takes.iter().all(|(stock, _)| stock.shelf.contains(*key));
+        let (stock, recorded) = &takes[0];
+        self.add_stock(stock, cards, is_common, modules);
+        self.add_rejected(recorded, &stock.shelf, cards);
     }
 
     /// The bundle of a simulated target. It takes no tuning result: those timings were made up.
@@ -129,34 +119,31 @@ impl Draft {
         target: &Simulated,
         build: &BuildId,
         lanes: &[&Lane],
-        compiler: &Compiler,
+        modules: &Modules,
     ) -> Option<Self> {
         let cards: Vec<_> = target.cards.iter().cloned().chain(target.witnesses()).collect();
-        let mut manifest = lanes.iter().find_map(|lane| lane.shelves(build).pop())?.manifest;
+        let mut manifest = lanes.iter().find_map(|lane| lane.spool.of(build).pop())?.shelf.manifest;
         manifest.target = target.name.clone();
-        if let Platform::Cuda(platform) = &mut manifest.platform {
-            platform.cards = cards.iter().map(|spec| spec.card()).collect();
-        }
+        name_cards(&mut manifest.platform, &cards);
         let lane_of = |card: &CardSpec| {
             let mut machines = lanes.iter().map(|lane| lane.machine.as_ref());
             machines.position(|m| m.is_some_and(|m| m.cards[0].sms == card.sms))
         };
         let cards_of = |lane| (0..cards.len()).filter(|&i| lane_of(&cards[i]) == lane).collect();
-        let mut draft = Self::new(manifest, compiler);
+        let mut draft = Self::new(manifest, modules);
         for (position, lane) in lanes.iter().enumerate().rev() {
-            let Some((shelf, recorded)) = lane.shelves(build).pop().zip(lane.recorded(build))
+            let Some((stock, recorded)) = lane.spool.of(build).pop().zip(lane.recorded(build))
             else {
                 continue;
             };
             let served = cards_of(Some(position));
-            draft.assembly_time =
-                draft.add_shelf((&lane.spool, &shelf), served, |_| true, compiler);
+            draft.assembly_time = draft.add_stock(&stock, served, |_| true, modules);
             draft.compile_time = recorded.compile_time;
             draft.newest_call = draft.newest_call.max(recorded.newest_call);
-            draft.add_rejected(recorded, &shelf, served);
+            draft.add_rejected(recorded, &stock.shelf, served);
         }
         if cards_of(None) != CardSet::NONE {
-            draft.add_common(lanes, build, cards_of(None), compiler);
+            draft.add_common(lanes, build, cards_of(None), modules);
         }
         if target.is_architecture {
             draft.writer.generalise((0..cards.len()).collect());
@@ -166,18 +153,13 @@ impl Draft {
     }
 
     /// The bundle of one device's shelves of real kernels, with what it measured.
-    pub fn of_shelves(
-        cache: &Cache,
-        shelves: &[Shelf],
-        needed: Option<&BTreeSet<Key>>,
-        compiler: &Compiler,
-    ) -> Self {
-        let manifest @ Manifest { build, target, platform, .. } = &shelves[0].manifest;
-        let (mut draft, card) = (Self::new(manifest.clone(), compiler), CardSet::only(0));
+    pub fn of_device(stocks: &[Stock], needed: Option<&BTreeSet<Key>>, modules: &Modules) -> Self {
+        let manifest @ Manifest { build, target, platform, .. } = &stocks[0].shelf.manifest;
+        let (mut draft, card) = (Self::new(manifest.clone(), modules), CardSet::only(0));
         let wanted = |key: &Key| needed.is_none_or(|needed| needed.contains(key));
-        let add = |shelf| draft.add_shelf((cache, shelf), card, wanted, compiler);
-        draft.assembly_time = shelves.iter().map(add).sum();
-        let tunings = cache.tunings(build).into_iter().filter(|(measured, _)| {
+        let add = |stock| draft.add_stock(stock, card, wanted, modules);
+        draft.assembly_time = stocks.iter().map(add).sum();
+        let tunings = stocks[0].cache.tunings(build).into_iter().filter(|(measured, _)| {
             measured.target == *target
                 && measured.platform.device_names() == platform.device_names()
         });
@@ -190,16 +172,16 @@ impl Draft {
         lane: &Lane,
         build: &BuildId,
         recorded: &Recorded,
-        compiler: &Compiler,
+        modules: &Modules,
     ) -> Result<Vec<Self>, Error> {
         let mut drafts = Vec::new();
-        for shelf in lane.shelves(build) {
-            let (shelves, needed) = (std::slice::from_ref(&shelf), recorded.needed.as_ref());
-            let mut draft = Self::of_shelves(&lane.spool, shelves, needed, compiler);
+        for stock in lane.spool.of(build) {
+            let (stocks, needed) = (std::slice::from_ref(&stock), recorded.needed.as_ref());
+            let mut draft = Self::of_device(stocks, needed, modules);
             draft.compile_time = recorded.compile_time;
-            let driver_part = lane.backend.pack_driver_part(&mut draft.writer, &lane.spool);
+            let driver_part = lane.backend.pack_driver_part(&mut draft.writer, stock.cache);
             driver_part.map_err(Error::bundle(lane.spool.dir()))?;
-            draft.add_rejected(recorded, &shelf, CardSet::only(0));
+            draft.add_rejected(recorded, &stock.shelf, CardSet::only(0));
             drafts.push(draft);
         }
         Ok(drafts)
@@ -268,11 +250,12 @@ impl Packed {
         if let Some(call) = self.newest_call {
             return Some(format!("the program {call}"));
         }
-        let (path, backend) = (self.path.display(), backend::of(&self.manifest.platform)?);
-        (self.driver_files == 0 && !backend.uses_toolkit()).then(|| {
-            format!(
-                "{path} holds no driver cache, so the driver will still compile at a cold start"
-            )
-        })
+        let lack = backend::details_of(&self.manifest.platform)?.shortfall(self.driver_files)?;
+        Some(format!("{} {lack}", self.path.display()))
     }
+}
+
+/// Serialises a path that may not be Unicode.
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }

@@ -1,15 +1,15 @@
 //! Recording: running the workloads as one card until they show no new kernel.
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Toolchains};
 use crate::replays::{self, Evidence, Schedule};
 use crate::run::{Effort, Run, Runner, Setup, UNEXPLORED, Workload};
+use crate::spool::Spool;
 use crate::stand_in::{Machine, RecentCall};
-use crate::{Error, Execution, Progress};
-use frozen_kernels_bundle::{BuildId, Key, Platform, Verdict};
-use frozen_kernels_host::cache::{Cache, Shelf};
+use crate::{Error, Execution, FreezeOptions, Progress};
+use frozen_kernels_bundle::{BuildId, Key};
 use frozen_kernels_host::session::{Replay, Request};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use tempfile::TempDir;
@@ -22,7 +22,7 @@ pub struct Lane {
     pub backend: &'static dyn Backend,
     /// `None` for the real device.
     pub machine: Option<Machine>,
-    pub spool: Cache,
+    pub spool: Spool,
     /// Whether its kernels are only compared with those of other lanes.
     pub is_witness: bool,
     /// Set once its runs have succeeded.
@@ -32,13 +32,6 @@ pub struct Lane {
 impl Lane {
     pub fn recorded(&self, build: &BuildId) -> Option<&Recorded> {
         self.recording.get()?.get(build)
-    }
-
-    /// What the spool holds of `build` for the lane's back end.
-    pub fn shelves(&self, build: &BuildId) -> Vec<Shelf> {
-        let mut shelves = self.spool.shelves(build);
-        shelves.retain(|shelf| self.backend.owns(&shelf.manifest.platform));
-        shelves
     }
 }
 
@@ -60,14 +53,13 @@ pub type Recording = BTreeMap<BuildId, Recorded>;
 
 pub struct Recorder<'a> {
     pub runner: &'a Runner,
-    pub workloads: &'a [Workload],
-    pub libdevice_root: Option<&'a Path>,
-    pub prune: bool,
-    pub offers_newer_calls: bool,
-    pub progress: &'a (dyn Fn(Progress) + Sync),
+    workloads: &'a [Workload],
+    toolchains: &'a Toolchains<'a>,
+    options: &'a FreezeOptions,
+    progress: &'a (dyn Fn(Progress) + Sync),
     /// What the stand-in has computed, in all lanes.
-    pub execution: Mutex<Execution>,
-    pub failed_witnesses: Mutex<BTreeSet<String>>,
+    execution: Mutex<Execution>,
+    failed_witnesses: Mutex<BTreeSet<String>>,
 }
 
 /// A lane's recording while it is made.
@@ -89,7 +81,23 @@ struct Memory {
     needs_full_effort: bool,
 }
 
-impl Recorder<'_> {
+impl<'a> Recorder<'a> {
+    pub fn new(
+        runner: &'a Runner,
+        workloads: &'a [Workload],
+        toolchains: &'a Toolchains<'a>,
+        options: &'a FreezeOptions,
+        progress: &'a (dyn Fn(Progress) + Sync),
+    ) -> Self {
+        let (execution, failed_witnesses) = Default::default();
+        Self { runner, workloads, toolchains, options, progress, execution, failed_witnesses }
+    }
+
+    /// What the stand-in has computed.
+    pub fn into_execution(self) -> Execution {
+        self.execution.into_inner().unwrap()
+    }
+
     /// Records a lane. The program need not work as a witness, which is no real card.
     pub fn record(&self, lane: &Lane, is_first: bool) -> Result<(), Error> {
         match self.take(lane, is_first) {
@@ -136,7 +144,7 @@ impl Recorder<'_> {
             if take.evidence.times_itself && take.evidence.is_large {
                 (self.progress)(Progress::Warning(UNEXPLORED.into()));
             }
-        } else if self.prune {
+        } else if self.options.prune {
             self.find_needed(&mut take)?;
         }
         Ok(take.recording)
@@ -146,7 +154,8 @@ impl Recorder<'_> {
     fn replay(&self, take: &mut Take) -> Result<(), Error> {
         let mut schedule = Schedule::default();
         for _ in 0..replays::MAX {
-            take.evidence.widest_race = widest_race(take);
+            let races = take.recording.keys().map(|build| take.lane.spool.widest_race(build));
+            take.evidence.widest_race = races.max().unwrap_or(0);
             let Some(replay) = schedule.next(&take.evidence) else { return Ok(()) };
             match self.round(take, Some(replay), false) {
                 Ok(found) => schedule.note(replay, found),
@@ -172,7 +181,7 @@ impl Recorder<'_> {
     /// Runs again with the measured winners in place, and an empty driver cache.
     fn find_needed(&self, take: &mut Take) -> Result<(), Error> {
         for (build, recorded) in take.recording.iter_mut() {
-            let _ = std::fs::remove_dir_all(take.lane.spool.driver_dir(build));
+            take.lane.spool.forget_driver_files(build);
             (recorded.needed, recorded.rejected) = (Some(BTreeSet::new()), BTreeSet::new());
         }
         self.round(take, None, false).map(drop)
@@ -195,7 +204,7 @@ impl Recorder<'_> {
                 workload,
                 backend: lane.backend,
                 machine: lane.machine.clone().map(|machine| Machine { seed, ..machine }),
-                offers_newer_calls: self.offers_newer_calls,
+                offers_newer_calls: self.options.driver.is_none(),
                 ties: replay.is_none() || take.evidence.is_large,
                 effort: memory.effort.clone(),
                 tape: None,
@@ -204,11 +213,7 @@ impl Recorder<'_> {
                     replay,
                     is_simulated: lane.machine.is_some(),
                 },
-                variables: self
-                    .libdevice_root
-                    .map(|root| ("CUDA_PATH", root.into()))
-                    .into_iter()
-                    .collect(),
+                variables: self.toolchains.of_backend(lane.backend).variables(),
                 is_first,
             };
             (self.progress)(match replay {
@@ -270,25 +275,22 @@ impl Recorder<'_> {
     }
 
     fn judge(&self, lane: &Lane, run: &Run) -> Result<(), Error> {
-        let lacks_libdevice = lane.backend.uses_toolkit() && self.libdevice_root.is_none();
+        let toolchain = self.toolchains.of_backend(lane.backend);
         match run.diagnose() {
-            Err(error @ Error::Failed { .. }) if lacks_libdevice => {
-                return Err(Error::NoLibdevice(error.to_string()));
+            Err(error @ Error::Failed { .. }) => {
+                return Err(toolchain.blame(error.to_string()).unwrap_or(error));
             }
             result => result?,
         }
-        if lacks_libdevice && run.outcomes().any(|outcome| !outcome.rejected.is_empty()) {
-            return Err(Error::NoLibdevice(format!(
-                "{} launched kernels that did not compile.",
-                run.label
-            )));
+        if run.outcomes().any(|outcome| !outcome.rejected.is_empty()) {
+            let symptom = format!("{} launched kernels that did not compile.", run.label);
+            toolchain.blame(symptom).map_or(Ok(()), Err)?;
         }
         let devices = run.outcomes().flat_map(|outcome| &outcome.devices);
         let devices: Vec<_> =
             devices.filter(|device| lane.backend.owns(&device.platform())).collect();
         if let Some(machine) = &lane.machine
-            && let Some(other) =
-                devices.iter().find(|device| !is_simulated(&device.platform(), machine))
+            && let Some(other) = devices.iter().find(|device| !machine.has(device))
         {
             return Err(Error::Bypassed { run: run.label.clone(), found: other.to_string() });
         }
@@ -309,24 +311,6 @@ impl Recorder<'_> {
         }
         Ok(())
     }
-}
-
-fn is_simulated(platform: &Platform, machine: &Machine) -> bool {
-    let Platform::Cuda(platform) = platform else { return false };
-    let is_ours = |spec: &crate::target::CardSpec| {
-        spec.arch == platform.arch && platform.cards == [spec.card()]
-    };
-    platform.oldest_driver == machine.driver && machine.cards.iter().any(is_ours)
-}
-
-/// The most candidates that any race of the lane had.
-fn widest_race(Take { lane, recording, .. }: &Take) -> u32 {
-    let tunings = recording.keys().flat_map(|build| lane.spool.tunings(build));
-    let fields = tunings.map(|(_, tuning)| match tuning.verdict {
-        Verdict::Race { viable, .. } => viable.len() as u32,
-        Verdict::Value(_) => 0,
-    });
-    fields.max().unwrap_or(0)
 }
 
 fn add(recording: &mut Recording, run: &Run, is_cold_start: bool) {

@@ -1,23 +1,33 @@
-//! What both phases of `freeze-kernels` need of the machine that they run on, and what they tell
-//! each other. Programs use this crate through `frozen-kernels`.
+//! A program's surroundings, which the tool and the runtime must see alike. Programs use this crate
+//! through `frozen-kernels`.
+//!
+//! | Part | Modules |
+//! | --- | --- |
+//! | The disk cache | [`cache`] |
+//! | The drivers and tools that are installed | [`probe`], [`ptxas`], [`driver_files`] |
+//! | The program's bundles and variables | [`find`], [`vars`] |
+//! | What the two tell each other | [`session`], [`report`] |
 #![warn(missing_docs)]
 
+mod backend;
 pub mod cache;
-pub mod driver_files;
-pub mod find;
+mod program;
+mod protocol;
+mod system;
+
+pub use backend::cuda::ptxas;
+pub use backend::vulkan::driver_files;
+pub use program::{find, vars};
+pub use protocol::{report, session};
 #[doc(hidden)]
-pub mod libdevice;
-#[doc(hidden)]
-pub mod lifeline;
-#[doc(hidden)]
-pub mod linked;
-#[doc(hidden)]
-pub mod lock;
-mod origin;
-pub mod probe;
-pub mod ptxas;
-pub mod report;
-#[doc(hidden)]
-pub mod scratch;
-pub mod session;
-pub mod vars;
+pub use {
+    backend::cuda::libdevice,
+    program::linked,
+    system::{lifeline, lock, scratch},
+};
+
+/// Asking drivers which devices are attached.
+pub mod probe {
+    pub use crate::backend::cuda::driver as cuda;
+    pub use crate::backend::vulkan::devices as vulkan;
+}

@@ -5,6 +5,7 @@ mod cache;
 mod cuda;
 mod execution;
 mod measure;
+mod newer;
 mod release;
 mod scale;
 mod vulkan;
@@ -27,6 +28,8 @@ enum Part {
     Release,
     Burn,
     Execution,
+    #[value(name = "cubecl-0.12")]
+    Newer,
 }
 
 fn main() {
@@ -55,6 +58,7 @@ fn measure(part: Part) {
         Part::Release => ("Freezing, on the stand-in driver", release::measure),
         Part::Burn => ("Burn, on the stand-in driver", burn::measure),
         Part::Execution => ("Computing on the stand-in driver", execution::measure),
+        Part::Newer => ("CubeCL 0.12, on the stand-in driver", newer::measure),
     };
     println!("\n## {title}\n\n| Measure | Result | Target | |\n| --- | --- | --- | --- |");
     rows();

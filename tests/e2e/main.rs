@@ -6,6 +6,7 @@
 mod cache;
 mod cargo;
 mod container;
+mod contracts;
 mod devices;
 mod docs;
 mod executing;

@@ -1,53 +1,68 @@
 //! What is particular to a back end. Another one is a new [`Backend`] and a line in [`ALL`].
 
-mod cuda;
+pub(crate) mod cuda;
+mod interface;
+mod toolchain;
 mod vulkan;
 
 pub use cuda::Cuda;
+pub use interface::Backend;
+pub(crate) use interface::{Details, Language, Loadable};
+pub(crate) use toolchain::{Bench, Finished, Toolchain};
 pub use vulkan::Vulkan;
 
-use frozen_kernels_bundle::{Device, Error, Platform, Writer};
-use frozen_kernels_host::cache::Cache;
-use frozen_kernels_host::report::Report;
+use crate::Error;
+use frozen_kernels_bundle::Platform;
+use toolchain::Plain;
+
+const BUILT_IN: [&dyn Details; 2] = [&Cuda, &Vulkan];
 
 /// Every back end.
-pub static ALL: [&dyn Backend; 2] = [&Cuda, &Vulkan];
-
-/// One way of running kernels, as the compile phase sees it.
-pub trait Backend: std::fmt::Debug + Sync {
-    /// The `--target` that names its attached device.
-    fn name(&self) -> &'static str;
-
-    /// Whether `platform` is of this back end.
-    fn owns(&self, platform: &Platform) -> bool;
-
-    /// The attached devices.
-    fn attached(&self) -> Vec<Device>;
-
-    /// What to tell a user who has none.
-    fn without_device(&self) -> &'static str;
-
-    /// What to tell a user whose program launched kernels elsewhere.
-    fn without_kernels(&self) -> &'static str;
-
-    /// Whether compiling needs libdevice, and machine code comes from `ptxas`.
-    fn uses_toolkit(&self) -> bool;
-
-    /// Variables to remove from a program's environment, because they would hide what it compiles.
-    fn hidden_variables(&self) -> Vec<&'static str> {
-        Vec::new()
-    }
-
-    /// Adds what a recording left in `spool` besides kernels. Returns how many files that was.
-    fn pack_driver_part(&self, _writer: &mut Writer, _spool: &Cache) -> Result<u64, Error> {
-        Ok(0)
-    }
-
-    /// What the driver of a real device had to compile in a run, if anything.
-    fn driver_fault(&self, report: &Report) -> Option<String>;
-}
+pub static ALL: [&dyn Backend; 2] = [BUILT_IN[0], BUILT_IN[1]];
 
 /// The back end of a platform.
 pub fn of(platform: &Platform) -> Option<&'static dyn Backend> {
     ALL.into_iter().find(|backend| backend.owns(platform))
+}
+
+pub(crate) fn details_of(platform: &Platform) -> Option<&'static dyn Details> {
+    BUILT_IN.into_iter().find(|backend| backend.owns(platform))
+}
+
+/// Each of these back ends once.
+pub(crate) fn details(
+    backends: impl IntoIterator<Item = &'static dyn Backend>,
+) -> impl Iterator<Item = &'static dyn Details> {
+    let names = Vec::from_iter(backends.into_iter().map(Backend::name));
+    BUILT_IN.into_iter().filter(move |backend| names.contains(&backend.name()))
+}
+
+/// The toolchains of the back ends that a freeze is for.
+pub(crate) struct Toolchains<'a>(Vec<(&'static dyn Details, Box<dyn Toolchain + 'a>)>);
+
+impl<'a> Toolchains<'a> {
+    pub fn new(
+        backends: impl IntoIterator<Item = &'static dyn Backend>,
+        bench: Bench<'a>,
+    ) -> Result<Self, Error> {
+        let toolchains = details(backends).map(|backend| Ok((backend, backend.toolchain(bench)?)));
+        toolchains.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &dyn Toolchain> {
+        self.0.iter().map(|(_, toolchain)| &**toolchain as _)
+    }
+
+    pub fn of(&self, platform: &Platform) -> &dyn Toolchain {
+        self.find(|backend| backend.owns(platform))
+    }
+
+    pub fn of_backend(&self, wanted: &dyn Backend) -> &dyn Toolchain {
+        self.find(|backend| backend.name() == wanted.name())
+    }
+
+    fn find(&self, is_wanted: impl Fn(&dyn Details) -> bool) -> &dyn Toolchain {
+        let found = self.0.iter().find(|(backend, _)| is_wanted(*backend));
+        found.map_or(&Plain, |(_, toolchain)| &**toolchain)
+    }
 }

@@ -1,4 +1,6 @@
-use super::Backend;
+//! Vulkan.
+
+use super::interface::{Backend, Details, Language, Loadable};
 use frozen_kernels_bundle::vulkan::Family;
 use frozen_kernels_bundle::{Blob, Device, DriverFile, Effort, Error, Platform, Writer};
 use frozen_kernels_host::cache::Cache;
@@ -33,10 +35,6 @@ impl Backend for Vulkan {
          burn, and make it choose its Vulkan device"
     }
 
-    fn uses_toolkit(&self) -> bool {
-        false
-    }
-
     fn hidden_variables(&self) -> Vec<&'static str> {
         let folders = [Family::Mesa, Family::Nvidia].into_iter().filter_map(Variables::of);
         let others = [
@@ -66,5 +64,33 @@ impl Backend for Vulkan {
                 Some(format!("the driver had to compile, and wrote {files} files of its cache"))
             }
         })
+    }
+}
+
+impl Details for Vulkan {
+    fn language(&self) -> Language {
+        Language::SpirV
+    }
+
+    fn facts(&self, platform: &Platform, driver_files: u64) -> Vec<(&'static str, String)> {
+        let Platform::Vulkan(device) = platform else { return Vec::new() };
+        vec![("driver", device.driver.version.clone()), ("driver files", driver_files.to_string())]
+    }
+
+    fn shortfall(&self, driver_files: u64) -> Option<&'static str> {
+        let lack = "holds no driver cache, so the driver will still compile at a cold start";
+        (driver_files == 0).then_some(lack)
+    }
+
+    fn service(&self, platform: &Platform, device: &Device, kernels: Loadable) -> String {
+        let kernels = kernels.all;
+        if let (Platform::Vulkan(frozen), Device::Vulkan(running)) = (platform, device)
+            && let Some(difference) = frozen.driver.difference(&running.driver)
+        {
+            return format!(
+                "{kernels} kernels as SPIR-V, without the driver's part ({difference})"
+            );
+        }
+        format!("{kernels} kernels and the driver's part, for {device}")
     }
 }

@@ -50,7 +50,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let warnings: BTreeSet<_> = checked.runs.iter().flat_map(|run| &run.warnings).collect();
     warnings.into_iter().for_each(|warning| output.warning(warning));
     output.result(&checked, || verdict(&checked, output))?;
-    Ok(super::exit_code(checked.ok))
+    Ok(super::output::exit_code(checked.ok))
 }
 
 fn label(run: &CheckedRun) -> String {

@@ -37,7 +37,7 @@ struct Change {
 type Side = (Row, Digest);
 
 fn side(path: &Path) -> anyhow::Result<Vec<Side>> {
-    let Ok([(path, bundle)]) = <[_; 1]>::try_from(super::open_all(path)?) else {
+    let Ok([(path, bundle)]) = <[_; 1]>::try_from(super::files::open_all(path)?) else {
         return Err(Error::Usage(format!(
             "{} holds several bundles. Name one of them",
             path.display()

@@ -2,9 +2,12 @@
 
 use super::Output;
 use super::output::size;
+use crate::backend::cuda::toolkit;
+use crate::backend::{self, Details, Loadable};
 use crate::error::INSTALL_TOOLKIT;
-use crate::{backend, executable, toolkit};
-use frozen_kernels_bundle::{BuildId, Bundle, CardSet, Device, Kind, Platform};
+use crate::executable;
+use frozen_kernels_bundle::matching::{Best, Fit, Gap};
+use frozen_kernels_bundle::{BuildId, Bundle, Device, Kind};
 use frozen_kernels_host::{find, vars};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -61,13 +64,13 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         ptxas_version: ptxas.as_ref().map(|ptxas| ptxas.version().to_string()),
         libdevice_root: toolkit::libdevice_root(ptxas.as_ref()).as_deref().map(shown),
         devices,
-        driver_problem: backend::Cuda.unusable_driver(),
+        driver_problem: backend::details(backend::ALL).find_map(|backend| backend.obstacle()),
         cache: super::cache::configured(None).ok().map(|cache| super::cache::Stats::of(&cache)),
         assembly_cache: super::freeze::assembly_cache(None).as_deref().map(shown),
         program,
     };
     output.result(&findings, || findings.lines())?;
-    Ok(super::exit_code(findings.ok))
+    Ok(super::output::exit_code(findings.ok))
 }
 
 fn judge_program(program: &Path, devices: &[Device]) -> Result<Program, crate::Error> {
@@ -102,62 +105,39 @@ fn judge(bundle: &Bundle, build: &BuildId, devices: &[Device]) -> Result<String,
         .manifest()
         .check_build(build)
         .map_err(|other| format!("{other}. Freeze this executable"))?;
-    let on = |device: &Device| {
-        let mut device = device.clone();
-        // The same build has the same compiler.
-        if let (Device::Cuda(device), Platform::Cuda(platform)) = (&mut device, platform) {
-            device.compiler = platform.compiler;
-        }
-        let fit = platform
-            .fit(&device)
-            .map_err(|other| format!("{other}. Freeze with --target {}", device.target()))?;
-        let kernels = bundle.entries(Kind::KERNEL).filter(|entry| entry.cards.meets(fit));
-        let kernels: Vec<_> = kernels.filter_map(|entry| bundle.kernel(&entry).ok()).collect();
-        let machine = kernels
-            .iter()
-            .filter(|k| k.machine.as_ref().is_some_and(|code| device.loads(code)))
-            .count();
-        let portable = kernels.iter().filter(|kernel| device.loads(&kernel.portable)).count();
-        let advice = if bundle.manifest().target == device.target() {
-            "Freeze with the target file that `freeze-kernels targets --attached` prints".into()
-        } else {
-            format!("Freeze with --target {}", device.target())
-        };
-        match (platform, &device) {
-            (Platform::Vulkan(frozen), Device::Vulkan(running)) => {
-                Ok(match frozen.driver.difference(&running.driver) {
-                    None => format!("{portable} kernels and the driver's part, for {device}"),
-                    Some(difference) => format!(
-                        "{portable} kernels as SPIR-V, without the driver's part ({difference})"
-                    ),
-                })
-            }
-            _ if kernels.is_empty() => Err(format!("it holds nothing for {device}. {advice}")),
-            _ if machine + portable == 0 => {
-                Err(format!("the driver of {device} is too old for it. Update the driver"))
-            }
-            _ if fit.named() == CardSet::NONE
-                && kernels.len() < bundle.entries(Kind::KERNEL).count() =>
-            {
-                Ok(format!(
-                    "only {} kernels for {device}, as the others depend on the number of SMs. {advice}",
-                    kernels.len()
-                ))
-            }
-            _ => Ok(format!(
-                "{} kernels, {machine} as machine code, for {device}",
-                portable.max(machine)
-            )),
-        }
-    };
-    let verdicts = devices
-        .iter()
-        .filter(|d| backend::of(platform).is_some_and(|b| b.owns(&d.platform())))
-        .map(on);
+    let backend = backend::details_of(platform).ok_or("its back end is not known")?;
+    let candidates = devices.iter().filter(|device| backend.owns(&device.platform()));
+    let verdicts = candidates.map(|device| judge_on(device, bundle, backend));
     verdicts.min_by_key(Result::is_err).unwrap_or_else(|| {
-        let driver = backend::Cuda.unusable_driver().filter(|_| platform.oldest_driver().is_some());
-        Err(format!("it is for {platform}, and {}", driver.unwrap_or("no such device is attached")))
+        let obstacle = backend.obstacle().unwrap_or("no such device is attached");
+        Err(format!("it is for {platform}, and {obstacle}"))
     })
+}
+
+fn judge_on(device: &Device, bundle: &Bundle, backend: &dyn Details) -> Result<String, String> {
+    let fit = Fit::of(bundle, device)
+        .map_err(|other| format!("{other}. Freeze with --target {}", device.target()))?;
+    let entries = bundle.entries(Kind::KERNEL).filter(|entry| fit.serves(entry));
+    let kernels = entries.filter_map(|entry| bundle.kernel(&entry).ok());
+    let images = Vec::from_iter(kernels.map(|kernel| Best::of(&kernel, device)));
+    let loadable = Loadable {
+        all: images.iter().filter(|best| **best != Best::Neither).count(),
+        as_machine_code: images.iter().filter(|best| **best == Best::Machine).count(),
+    };
+    let gap = fit.gap(usize::MAX);
+    let advice = gap.unwrap_or(Gap::OtherCards).advice(device);
+    if images.is_empty() {
+        Err(format!("it holds nothing for {device}. {advice}"))
+    } else if loadable.all == 0 {
+        Err(format!("the driver of {device} is too old for it. Update the driver"))
+    } else if gap.is_some() {
+        Ok(format!(
+            "only {} kernels for {device}, as the others depend on the number of SMs. {advice}",
+            loadable.all
+        ))
+    } else {
+        Ok(backend.service(&bundle.manifest().platform, device, loadable))
+    }
 }
 
 impl Findings {

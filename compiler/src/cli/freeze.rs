@@ -2,8 +2,7 @@
 
 use super::output::{count, size};
 use super::{Output, plan};
-use crate::{FreezeOptions, Frozen, Packed, Progress};
-use frozen_kernels_bundle::Platform;
+use crate::{FreezeOptions, Frozen, Packed, Progress, backend};
 use frozen_kernels_host::cache;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::HashSet;
@@ -144,22 +143,15 @@ pub fn with_progress(
 }
 
 /// The devices that a bundle serves.
-fn coverage(
-    Packed { manifest, kernels, kernels_for_other_cards: for_others, .. }: &Packed,
-) -> String {
-    let Platform::Cuda(platform) = &manifest.platform else { return manifest.platform.to_string() };
-    let gtx = platform.cards.iter().filter(|card| card.lacks_tensor_cores(platform.arch)).count();
-    let kind = match (gtx, platform.arch.number()) {
-        (0, 75) => "card with tensor cores",
-        (0, _) => "card",
-        (all, _) if all == platform.cards.len() => "GTX card",
-        _ => return platform.to_string(),
-    };
-    let every = format!("{} {kind}", platform.arch);
-    match *for_others {
-        0 => platform.to_string(),
-        all if all == *kernels => format!("every {every}"),
-        some => format!("{platform} in full, and any other {every} with {}", count(some, "kernel")),
+fn coverage(packed: &Packed) -> String {
+    let (platform, for_others) = (&packed.manifest.platform, packed.kernels_for_other_cards);
+    let kind = backend::details_of(platform).and_then(|backend| backend.kind_of_card(platform));
+    match kind.filter(|_| for_others > 0) {
+        None => platform.to_string(),
+        Some(kind) if for_others == packed.kernels => format!("every {kind}"),
+        Some(kind) => {
+            format!("{platform} in full, and any other {kind} with {}", count(for_others, "kernel"))
+        }
     }
 }
 

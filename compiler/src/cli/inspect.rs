@@ -2,11 +2,11 @@
 
 use super::Output;
 use super::output::{size, table};
+use crate::backend::{self, Language};
 use crate::{Error, Packed};
 use anyhow::{Context, bail};
 use frozen_kernels_bundle::{
     BlobRef, Bundle, CardSet, Entry, FORMAT_VERSION, Kernel, Key, Kind, Manifest, Parameter,
-    Platform,
 };
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -109,7 +109,7 @@ struct Inspected {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let bundles = super::open_all(&args.path)?;
+    let bundles = super::files::open_all(&args.path)?;
     if let Some(wanted) = args.ptx.as_ref().or(args.spirv.as_ref()).or(args.cubin.as_ref()) {
         let code = code(&bundles, wanted, &args)?;
         let is_binary_on_terminal =
@@ -159,11 +159,12 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
 }
 
 fn code(bundles: &[(PathBuf, Bundle)], wanted: &str, args: &Args) -> anyhow::Result<Vec<u8>> {
-    let is_vulkan = |bundle: &Bundle| matches!(bundle.manifest().platform, Platform::Vulkan(_));
+    let language = if args.spirv.is_some() { Language::SpirV } else { Language::Ptx };
+    let has_language = |bundle: &Bundle| {
+        backend::details_of(&bundle.manifest().platform).is_some_and(|b| b.language() == language)
+    };
     let (mut found, mut names) = (Vec::new(), Vec::new());
-    for (path, bundle) in
-        bundles.iter().filter(|(_, bundle)| is_vulkan(bundle) == args.spirv.is_some())
-    {
+    for (path, bundle) in bundles.iter().filter(|(_, bundle)| has_language(bundle)) {
         let rows = Row::all(path, bundle)?;
         names.extend(rows.iter().map(|row| row.name.clone()));
         let is_wanted = |row: &Row| {
@@ -214,18 +215,8 @@ impl Inspected {
             ("build", build.to_string()),
             ("CubeCL", cubecl.clone()),
         ];
-        match platform {
-            Platform::Cuda(cuda) => facts.extend([
-                ("compiler", cuda.compiler.to_string()),
-                ("ptxas", cuda.ptxas.map_or("none".into(), |version| version.to_string())),
-                ("oldest driver", format!("CUDA {}", cuda.oldest_driver)),
-            ]),
-            Platform::Vulkan(device) => facts.extend([
-                ("driver", device.driver.version.clone()),
-                ("driver files", self.driver_files.to_string()),
-            ]),
-            _ => {}
-        }
+        let backend = backend::details_of(platform);
+        facts.extend(backend.iter().flat_map(|b| b.facts(platform, self.driver_files)));
         facts.extend([
             ("kernels", self.kernels.len().to_string()),
             ("tuning results", self.tunings.to_string()),

@@ -1,7 +1,7 @@
 //! `freeze-kernels merge`.
 
 use super::Output;
-use crate::libdevice::Libdevice;
+use crate::backend::cuda::libdevice::Libdevice;
 use crate::staging::Staging;
 use crate::{Error, Packed};
 use anyhow::anyhow;
@@ -21,7 +21,7 @@ pub struct Args {
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let open = || {
-        let inputs = args.bundles.iter().map(|path| super::open_all(path));
+        let inputs = args.bundles.iter().map(|path| super::files::open_all(path));
         anyhow::Ok(Vec::from_iter(inputs.collect::<Result<Vec<_>, _>>()?.into_iter().flatten()))
     };
     let path = match args.out.extension() {

@@ -4,6 +4,7 @@ mod cache;
 mod check;
 mod diff;
 mod doctor;
+mod files;
 mod freeze;
 mod init;
 mod inspect;
@@ -17,7 +18,6 @@ mod verify;
 use clap::{CommandFactory, Parser, Subcommand};
 use output::Output;
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::process::ExitCode;
 
 const EXAMPLES: &str = "Examples:
@@ -116,40 +116,4 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         let is_usage = error.downcast_ref().is_some_and(crate::Error::is_usage);
         ExitCode::from(if is_usage { 2 } else { 1 })
     })
-}
-
-fn exit_code(ok: bool) -> ExitCode {
-    if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-/// Opens the bundles that `path` names, of which there must be at least one.
-fn open_all(
-    path: &std::path::Path,
-) -> anyhow::Result<Vec<(std::path::PathBuf, frozen_kernels_bundle::Bundle)>> {
-    let open = |file: std::path::PathBuf| match frozen_kernels_bundle::Bundle::open(&file) {
-        Ok(bundle) => Ok((file, bundle)),
-        Err(error) => Err(crate::Error::bundle(&file)(error).into()),
-    };
-    files_in(path)?.into_iter().map(open).collect()
-}
-
-fn files_in(path: &std::path::Path) -> Result<Vec<std::path::PathBuf>, crate::Error> {
-    let none = || {
-        std::io::Error::new(
-            ErrorKind::NotFound,
-            "it holds no .fkb file. Name a bundle or its folder",
-        )
-    };
-    let files = frozen_kernels_bundle::bundle_files(path);
-    files
-        .and_then(|files| if files.is_empty() { Err(none()) } else { Ok(files) })
-        .map_err(crate::Error::io("read", path))
-}
-
-/// Serialises a path that may not be Unicode.
-pub(crate) fn lossy<S: serde::Serializer>(
-    path: &std::path::Path,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&path.display())
 }

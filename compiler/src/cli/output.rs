@@ -6,6 +6,7 @@ use frozen_kernels_bundle::Printable;
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -109,4 +110,8 @@ pub fn table<const N: usize>(
         row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
     };
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+}
+
+pub fn exit_code(ok: bool) -> ExitCode {
+    if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -85,7 +85,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let (program_oldest_driver, rise) = setup.driver_needed(&run);
     rise.inspect(|rise| output.warning(rise));
     match run.diagnose() {
-        Err(error @ (Error::NotInstalled(_) | Error::Lacking { .. })) => output.warning(error),
+        Err(error @ (Error::NotInstalled(_) | Error::Lacking { .. } | Error::Runtime { .. })) => {
+            output.warning(error)
+        }
         _ => output.status(
             "Kernels",
             format_args!(

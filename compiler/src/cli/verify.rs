@@ -44,8 +44,12 @@ fn problem(path: &Path, build: Option<&BuildId>) -> Option<String> {
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let build = args.program.as_deref().map(crate::build_id_of).transpose()?;
-    let files =
-        args.path.iter().map(|path| super::files_in(path)).collect::<Result<Vec<_>, _>>()?.concat();
+    let files = args
+        .path
+        .iter()
+        .map(|path| super::files::list(path))
+        .collect::<Result<Vec<_>, _>>()?
+        .concat();
     let verdict = |file: &PathBuf| Verdict {
         path: file.display().to_string(),
         problem: problem(file, build.as_ref()),
@@ -64,5 +68,5 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     output.result(&verified, || {
         verified.bundles.iter().chain(&verified.libdevice).map(line).collect()
     })?;
-    Ok(super::exit_code(verified.ok))
+    Ok(super::output::exit_code(verified.ok))
 }

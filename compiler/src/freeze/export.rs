@@ -1,9 +1,13 @@
 //! Making bundles of what a disk cache holds.
 
-use super::{FreezeOptions, Frozen, Progress, save, work};
-use crate::compile::Compiler;
+use super::frozen::Frozen;
+use super::save::save;
+use super::work::work;
+use crate::backend::{self, Bench, Toolchains};
+use crate::compile::Modules;
 use crate::pack::Draft;
-use crate::{Error, Runner, toolkit};
+use crate::spool::Stock;
+use crate::{Error, FreezeOptions, Progress, Runner};
 use frozen_kernels_bundle::Key;
 use frozen_kernels_host::cache::{Cache, Shelf};
 use std::collections::BTreeMap;
@@ -26,22 +30,21 @@ pub fn export(
         ));
         return Err(Error::io("export", cache.dir())(cause));
     }
-    let ptxas = match toolkit::ptxas(options.ptxas.as_deref()) {
-        Err(Error::NoPtxas) => None,
-        found => Some(found?),
+    let stocks_of = |shelves: &Vec<Shelf>| {
+        Vec::from_iter(shelves.iter().map(|shelf| Stock { cache, shelf: shelf.clone() }))
     };
-    let libdevice_root = toolkit::libdevice_root(ptxas.as_ref());
-    let compiler = Compiler::new(ptxas, options.assembly_cache(), runner, progress);
-    let shelves = || devices.iter().flatten().enumerate();
-    let find = || shelves().map(|(n, shelf)| (n, cache, shelf.clone())).collect();
-    work(runner, options, &compiler, (0, &|_| Ok(())), &find)?;
+    let (scratch, stop) = (runner.scratch(), &*runner.stop);
+    let bench = Bench { options, needs_assembler: false, scratch, stop, progress };
+    let toolchains = Toolchains::new(backend::ALL, bench)?;
+    let modules = Modules::new(&toolchains, progress);
+    let stocks = || devices.iter().flat_map(stocks_of).collect();
+    work(runner, options, &modules, (0, &|_| Ok(())), &stocks)?;
 
     let object = crate::executable::locate(program)?;
-    let draft = |shelves: &Vec<Shelf>| Draft::of_shelves(cache, shelves, None, &compiler);
+    let draft = |shelves| Draft::of_device(&stocks_of(shelves), None, &modules);
     let drafts = devices.iter().map(|shelves| (object.clone(), draft(shelves))).collect();
-    let libdevice = options.libdevice(libdevice_root.as_deref(), progress);
-    let bundles = save(runner, drafts, options, libdevice.as_ref())?;
-    Ok(Frozen::new(bundles, compiler, progress))
+    let bundles = save(runner, drafts, options, &toolchains)?;
+    Ok(Frozen::new(bundles, &modules, progress))
 }
 
 /// The shelves of each device. Of several libdevice files, the one that was used last counts.

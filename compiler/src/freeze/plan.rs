@@ -4,14 +4,13 @@
 //! far more SMs than any real one. If all three give the same kernels, those serve every card.
 //! Otherwise each SM count among its cards is recorded too.
 
-use super::FreezeOptions;
-use crate::compile::read_entry;
+use crate::backend::cuda::name_cards;
 use crate::record::Lane;
+use crate::spool::Spool;
 use crate::stand_in::Machine;
 use crate::target::CardSpec;
-use crate::{Error, Runner, Target};
-use frozen_kernels_bundle::{BuildId, Digest, Key, Manifest, Platform};
-use frozen_kernels_host::cache::Cache;
+use crate::{Error, FreezeOptions, Runner, Target};
+use frozen_kernels_bundle::{BuildId, Digest, Key};
 use std::collections::BTreeSet;
 
 /// The lanes to record. Targets share those of equal cards.
@@ -31,12 +30,12 @@ fn sightings(lane: &Lane) -> BTreeSet<Sighting> {
     let mut sightings = BTreeSet::new();
     for (build, recorded) in lane.recording.get().into_iter().flatten() {
         sightings.extend(recorded.rejected.iter().map(|&key| (build.clone(), key, None)));
-        for shelf in lane.shelves(build) {
+        for stock in lane.spool.of(build) {
             let sighting = |key| {
-                let (kernel, _) = read_entry(&lane.spool, &shelf, key)?;
+                let kernel = stock.kernel(key)?;
                 Some((build.clone(), key, Some((kernel.portable.blob.digest(), kernel.launch))))
             };
-            sightings.extend(shelf.keys().filter_map(sighting));
+            sightings.extend(stock.shelf.keys().filter_map(sighting));
         }
     }
     sightings
@@ -135,7 +134,7 @@ impl<'a> Plan<'a> {
             |lane: &Lane| lane.machine == machine && lane.backend.name() == backend.name();
         let position = self.lanes.iter().position(is_same).unwrap_or(self.lanes.len());
         if position == self.lanes.len() {
-            let spool = Cache::new(self.runner.new_dir()?.keep(), u64::MAX);
+            let spool = Spool::new(self.runner.new_dir()?.keep(), backend);
             self.lanes.push(Lane {
                 backend,
                 machine,
@@ -152,16 +151,10 @@ impl<'a> Plan<'a> {
 /// Copies `kernels` into the spool of `card`, which then need not compile them.
 fn hand_down(from: &Lane, to: &Lane, card: &CardSpec, kernels: &[&Sighting]) -> Result<(), Error> {
     for of_build in kernels.chunk_by(|a, b| a.0 == b.0) {
-        let Some(source) = from.shelves(&of_build[0].0).pop() else { continue };
-        let Platform::Cuda(mut platform) = source.manifest.platform.clone() else { continue };
-        platform.cards = vec![card.card()];
-        let platform = Platform::Cuda(platform);
-        let shelf = to.spool.shelf(Manifest { platform, ..source.manifest.clone() });
-        for (_, key, _) in of_build {
-            if let Some((kernel, _)) = read_entry(&from.spool, &source, *key) {
-                to.spool.put_kernel(&shelf, *key, kernel).map_err(Error::bundle(to.spool.dir()))?;
-            }
-        }
+        let Some(source) = from.spool.of(&of_build[0].0).pop() else { continue };
+        let mut manifest = source.shelf.manifest.clone();
+        name_cards(&mut manifest.platform, std::slice::from_ref(card));
+        to.spool.copy_in(&source, manifest, of_build.iter().map(|(_, key, _)| *key))?;
     }
     Ok(())
 }

@@ -1,11 +1,10 @@
 //! Naming the bundles of a freeze, and writing them.
 
-use super::FreezeOptions;
-use crate::libdevice::Libdevice;
+use crate::backend::Toolchains;
 use crate::pack::{Draft, Packed};
 use crate::staging::Staging;
-use crate::{Error, Runner};
-use frozen_kernels_bundle::{EXTENSION, Key, Platform, slug};
+use crate::{Error, FreezeOptions, Runner};
+use frozen_kernels_bundle::{EXTENSION, Key, slug};
 use frozen_kernels_host::find;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
@@ -16,7 +15,7 @@ pub fn save(
     runner: &Runner,
     drafts: Vec<(PathBuf, Draft)>,
     options: &FreezeOptions,
-    libdevice: Option<&Libdevice>,
+    toolchains: &Toolchains,
 ) -> Result<Vec<Packed>, Error> {
     let placed = place(drafts, options.out.as_deref());
     let mut staging = Staging::lock(placed.iter().map(|(path, _)| &**path))?;
@@ -25,13 +24,7 @@ pub fn save(
         if options.append {
             draft.append_to(&path).map_err(|cause| Error::Append { path: path.clone(), cause })?;
         }
-        if let (Platform::Cuda(_), Some(libdevice)) = (&draft.writer.manifest().platform, libdevice)
-        {
-            libdevice.stage_beside(&path, &mut staging)?;
-        }
-        if options.no_libdevice {
-            Libdevice::remove_beside(&path, &mut staging);
-        }
+        toolchains.of(&draft.writer.manifest().platform).stage_beside(&path, &mut staging)?;
         bundles.push(draft.stage(&path, &mut staging)?);
     }
     if runner.stop.load(Ordering::Relaxed) {

@@ -1,9 +1,8 @@
 //! The threads of a freeze, which assemble while recording goes on.
 
-use super::FreezeOptions;
-use crate::compile::Compiler;
-use crate::{Error, Runner};
-use frozen_kernels_host::cache::{Cache, Shelf};
+use crate::compile::Modules;
+use crate::spool::Stock;
+use crate::{Error, FreezeOptions, Runner};
 use std::num::NonZero;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,9 +15,9 @@ type Record<'a> = &'a (dyn Fn(usize) -> Result<(), Error> + Sync);
 pub fn work<'c>(
     runner: &Runner,
     options: &FreezeOptions,
-    compiler: &Compiler,
+    modules: &Modules,
     (lanes, record): (usize, Record),
-    shelves: &(dyn Fn() -> Vec<(usize, &'c Cache, Shelf)> + Sync),
+    stocks: &(dyn Fn() -> Vec<Stock<'c>> + Sync),
 ) -> Result<(), Error> {
     let (started, finished, failure) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(None));
     let worker = || -> Result<(), Error> {
@@ -30,8 +29,8 @@ pub fn work<'c>(
         }
         while !runner.stop.load(Ordering::Relaxed) {
             let is_last_look = finished.load(Ordering::SeqCst) == lanes;
-            match compiler.next(shelves) {
-                Some(job) => compiler.compile(job)?,
+            match modules.next(stocks) {
+                Some(job) => modules.compile(job)?,
                 None if is_last_look => return Ok(()),
                 None => std::thread::sleep(Duration::from_millis(20)),
             }

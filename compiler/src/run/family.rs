@@ -1,6 +1,8 @@
 //! The processes that one run has started.
 
 use frozen_kernels_host::session::Session;
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 use std::fs;
 
 pub struct Member {
@@ -16,15 +18,9 @@ pub fn members(group: u32, session: &Session) -> Vec<Member> {
 }
 
 fn member(pid: u32, group: u32, session: &Session) -> Option<Member> {
-    // The line starts `id (name) state parent group`.
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-    let [state, _parent, its_group] = *rest.split(' ').take(3).collect::<Vec<_>>() else {
-        return None;
-    };
-    let is_ours = its_group.parse() == Ok(group) || names_session(pid, session);
-    (state != "Z" && is_ours).then(|| Member { pid, name: name.to_owned() })
+    let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    let is_ours = stat.pgrp as u32 == group || names_session(pid, session);
+    (stat.state != 'Z' && is_ours).then_some(Member { pid, name: stat.comm })
 }
 
 fn names_session(pid: u32, session: &Session) -> bool {

@@ -5,70 +5,35 @@ mod effort;
 mod family;
 mod input;
 mod result;
+mod setup;
 mod supervise;
 mod tail;
+mod workload;
 
 pub(crate) use effort::Effort;
 pub use input::Input;
 pub(crate) use result::{Run, UNEXPLORED};
+pub(crate) use setup::Setup;
+pub use workload::Workload;
 
-use crate::backend::Backend;
 use crate::error::TEMPORARY_PREFIX;
-use crate::stand_in::{self, Journal, Machine, StandIn};
+use crate::stand_in::{self, Journal, StandIn};
 use crate::{Error, Execute};
 use cache_home::CacheHome;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_host::scratch::{self, Scratch};
-use frozen_kernels_host::session::{self, Request, Session};
+use frozen_kernels_host::session::{self, Session};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use supervise::Ending;
+use supervise::{Ending, Patience};
 use tail::Tail;
 use tempfile::TempDir;
-
-/// One way of running the program.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Workload {
-    /// What the configuration calls it.
-    pub name: Option<String>,
-    /// The executable.
-    pub program: PathBuf,
-    /// Its arguments, passed as they are, without a shell.
-    pub args: Vec<OsString>,
-    /// Variables to add to its environment.
-    pub env: BTreeMap<String, String>,
-    /// Its standard input.
-    pub input: Input,
-    /// Its working folder.
-    pub dir: Option<PathBuf>,
-}
-
-impl Workload {
-    /// Runs `program` without arguments or input.
-    pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), ..Self::default() }
-    }
-
-    /// Adds arguments.
-    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        self.args.extend(args.into_iter().map(Into::into));
-        self
-    }
-}
-
-impl std::fmt::Display for Workload {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", self.program.file_name().unwrap_or(self.program.as_ref()).display())?;
-        self.name.as_ref().map_or(Ok(()), |name| write!(f, " (workload {name})"))
-    }
-}
 
 /// Which runs show the program's output. That of the others is shown only if they fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,24 +61,6 @@ pub struct Runner {
     stand_ins: Mutex<BTreeMap<Option<DriverVersion>, StandIn>>,
     /// Whether a run has left a process behind that did not end.
     leaves_daemons: AtomicBool,
-}
-
-/// The particulars of one run.
-pub(crate) struct Setup<'a> {
-    pub workload: &'a Workload,
-    pub backend: &'static dyn Backend,
-    /// What the stand-in answers as; `None` for the real device.
-    pub machine: Option<Machine>,
-    /// Whether the program may also make the calls that the stand-in's version lacks.
-    pub offers_newer_calls: bool,
-    /// Whether the variants of a kernel take equally long by the program's own clock.
-    pub ties: bool,
-    pub effort: Effort,
-    /// A folder that receives a tape of what the program reads back from the stand-in.
-    pub tape: Option<PathBuf>,
-    pub request: Request,
-    pub variables: Vec<(&'static str, OsString)>,
-    pub is_first: bool,
 }
 
 impl Runner {
@@ -196,7 +143,9 @@ impl Runner {
                 });
                 tail = Some(capture.map_err(Error::io("run", &setup.workload.program))?);
             }
-            supervise::in_own_group(&mut command, setup, session, self, deadline)
+            let Self { timeout, stop, leaves_daemons, .. } = self;
+            let patience = Patience { timeout: *timeout, deadline, stop, leaves_daemons };
+            supervise::in_own_group(&mut command, setup, session, patience)
         })?;
         let output = tail.filter(|_| !run.status.success()).map(Tail::quoted).unwrap_or_default();
         let lacked =
@@ -253,10 +202,17 @@ impl Runner {
         if is_full {
             return Err(Error::TemporaryFolderFull);
         }
+        let label = setup.to_string();
+        let heard = session.signed_processes().map_err(|cause| match cause.kind() {
+            ErrorKind::Other => Error::Runtime { run: label.clone(), problem: cause.to_string() },
+            _ => Error::io("read", dir.path())(cause),
+        });
+        let (processes, runtimes) = heard?.into_iter().unzip();
         Ok(Run {
-            label: setup.to_string(),
+            label,
             status,
-            processes: session.processes().map_err(Error::io("read", dir.path()))?,
+            processes,
+            runtimes,
             journal,
             output: String::new(),
             abandoned,
@@ -274,29 +230,4 @@ fn settle(mut journal: Journal, cache_home: Option<CacheHome>) -> Journal {
     journal.execution.may_keep_timings = may_store && journal.launched && discarded.is_empty();
     journal.execution.discarded = discarded;
     journal
-}
-
-impl Setup<'_> {
-    /// The oldest driver that `run` is known to work on, and a warning if that is newer than ours.
-    pub fn driver_needed(&self, run: &Run) -> (Option<DriverVersion>, Option<String>) {
-        let ours = self.machine.as_ref().map(|machine| machine.driver);
-        match run.newest_call().filter(|call| Some(call.since) > ours) {
-            Some(call) => (Some(call.since), Some(format!("the program {call}"))),
-            None => (ours, None),
-        }
-    }
-
-    /// The driver whose calls alone the program may make, if one was chosen.
-    fn held_to(&self) -> Option<DriverVersion> {
-        self.machine.as_ref().map(|machine| machine.driver).filter(|_| !self.offers_newer_calls)
-    }
-}
-
-impl std::fmt::Display for Setup<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.machine.as_ref().and_then(|machine| machine.cards.first()) {
-            Some(card) => write!(f, "{} as {}", self.workload, card.name),
-            None => write!(f, "{} on {}", self.workload, self.backend.name()),
-        }
-    }
 }

@@ -3,8 +3,9 @@
 use crate::stand_in::{Journal, RecentCall};
 use crate::{Error, Execution};
 use frozen_kernels_bundle::cuda::DriverVersion;
+use frozen_kernels_host::linked::Copies;
 use frozen_kernels_host::report::Report;
-use frozen_kernels_host::session::{Outcome, Process};
+use frozen_kernels_host::session::{Outcome, Process, Runtime};
 use std::collections::BTreeMap;
 use std::process::ExitStatus;
 
@@ -20,6 +21,8 @@ pub(crate) struct Run {
     pub label: String,
     pub status: ExitStatus,
     pub processes: Vec<Process>,
+    /// That of each process.
+    pub(super) runtimes: Vec<Runtime>,
     pub journal: Option<Journal>,
     /// The end of the output, if it was not shown.
     pub(super) output: String,
@@ -94,6 +97,9 @@ impl Run {
             return Err(Error::NotInstalled(run));
         }
         if !self.outcomes().any(|outcome| outcome.launched) {
+            if let Some(problem) = self.rival() {
+                return Err(Error::Runtime { run, problem });
+            }
             return Err(match &self.journal {
                 Some(journal) if journal.launched && self.is_cut_short() => {
                     let problem = "it ended without running exit handlers. Return from main, or call std::process::exit".into();
@@ -106,6 +112,16 @@ impl Run {
             });
         }
         Ok(())
+    }
+
+    /// Says so if a process has its runtime on another CubeCL than its kernels. An older runtime
+    /// does not notice that by itself.
+    fn rival(&self) -> Option<String> {
+        self.processes.iter().zip(&self.runtimes).find_map(|(process, runtime)| {
+            let copies = Copies::in_parts([&*std::fs::read(&process.object).ok()?]);
+            let rival = copies.rival_of(&runtime.cubecl).filter(|rival| rival.is_alone())?;
+            Some(rival.objection(&runtime.package))
+        })
     }
 
     /// A likely cause of a failure.

@@ -1,16 +1,17 @@
 //! Starting a program, waiting for it, and leaving none of its processes behind.
 
 use super::family::{self, Member};
-use super::{Input, Runner, Setup, Workload};
+use super::{Input, Setup, Workload};
 use crate::Error;
 use frozen_kernels_host::lifeline::Lifeline;
 use frozen_kernels_host::session::Session;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(3);
@@ -18,6 +19,16 @@ const POLL: Duration = Duration::from_millis(3);
 const GRACE: Duration = Duration::from_secs(10);
 /// The same, once that wait has been in vain.
 const SHORT_GRACE: Duration = Duration::from_secs(1);
+
+/// How long a run is waited for.
+pub struct Patience<'a> {
+    /// For the message, once the deadline has passed.
+    pub timeout: Duration,
+    pub deadline: Option<Instant>,
+    pub stop: &'a AtomicBool,
+    /// Whether a run has left a process behind that did not end.
+    pub leaves_daemons: &'a AtomicBool,
+}
 
 pub struct Ending {
     pub status: ExitStatus,
@@ -31,9 +42,8 @@ impl From<ExitStatus> for Ending {
     }
 }
 
-fn signal(pid: i32, signal: i32) {
-    // SAFETY: `kill` takes no pointer.
-    unsafe { libc::kill(pid, signal) };
+fn signal(pid: u32, signal: Signal) {
+    let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, signal));
 }
 
 /// Kills all that a run started, when dropped.
@@ -56,8 +66,8 @@ impl Group<'_> {
 
 impl Drop for Group<'_> {
     fn drop(&mut self) {
-        signal(-(self.leader.id() as i32), libc::SIGKILL);
-        self.members().iter().for_each(|member| signal(member.pid as i32, libc::SIGKILL));
+        let _ = kill_process_group(Pid::from_child(&self.leader), Signal::KILL);
+        self.members().iter().for_each(|member| signal(member.pid, Signal::KILL));
         let _ = self.leader.wait();
     }
 }
@@ -84,8 +94,7 @@ pub fn in_own_group(
     command: &mut Command,
     setup: &Setup,
     session: &Session,
-    runner: &Runner,
-    deadline: Option<Instant>,
+    Patience { timeout, deadline, stop, leaves_daemons }: Patience,
 ) -> Result<Ending, Error> {
     let program = &setup.workload.program;
     command.stdin(setup.workload.input.open()?);
@@ -93,25 +102,25 @@ pub fn in_own_group(
     let mut group = Group { leader, session };
     let is_overdue = || deadline.is_some_and(|deadline| Instant::now() > deadline);
     let pause = || {
-        if runner.stop.load(Ordering::Relaxed) {
+        if stop.load(Ordering::Relaxed) {
             return Err(Error::Interrupted);
         }
         if is_overdue() {
-            return Err(Error::TimedOut { run: setup.to_string(), timeout: runner.timeout });
+            return Err(Error::TimedOut { run: setup.to_string(), timeout });
         }
         std::thread::sleep(POLL);
         Ok(())
     };
     let status = loop {
         match group.leader.try_wait().map_err(Error::io("wait for", program))? {
-            _ if runner.stop.load(Ordering::Relaxed) => return Err(Error::Interrupted),
+            _ if stop.load(Ordering::Relaxed) => return Err(Error::Interrupted),
             Some(status) => break status,
             None => pause()?,
         }
     };
 
     // A child that records may outlive its parent, and may not have called `install()` yet.
-    let grace = if runner.leaves_daemons.load(Ordering::Relaxed) { SHORT_GRACE } else { GRACE };
+    let grace = if leaves_daemons.load(Ordering::Relaxed) { SHORT_GRACE } else { GRACE };
     let mut last_sign = Instant::now();
     while status.success()
         && let members @ [_, ..] = &*group.members()
@@ -119,7 +128,7 @@ pub fn in_own_group(
         if group.is_recording(members) {
             last_sign = Instant::now();
         } else if last_sign.elapsed() > grace || is_overdue() {
-            runner.leaves_daemons.store(true, Ordering::Relaxed);
+            leaves_daemons.store(true, Ordering::Relaxed);
             return Ok(Ending { status, abandoned: Some(members[0].name.clone()) });
         }
         pause()?;
@@ -146,7 +155,7 @@ pub fn in_foreground(command: &mut Command, workload: &Workload) -> Result<ExitS
             };
             let passed_on =
                 signals.wait().filter(|&number| number != SIGCHLD && !is_shared(number));
-            passed_on.for_each(|number| signal(child.id() as i32, number));
+            passed_on.filter_map(Signal::from_named_raw).for_each(|it| signal(child.id(), it));
         }
     };
     run().map_err(Error::io("run", &workload.program))

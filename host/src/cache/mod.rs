@@ -11,31 +11,33 @@
 //! Entries appear by rename and are checked whole when read, so readers need no lock and writers
 //! no `fsync`: what a crash tears is found, removed and compiled again.
 
-mod entry;
+mod census;
+mod files;
+mod layout;
 mod ledger;
-mod prune;
 mod sharing;
+mod shelf;
+mod usage;
 
-pub use entry::parse_entry;
-pub use ledger::Usage;
+pub use shelf::Shelf;
+pub use usage::Usage;
+#[doc(hidden)]
+pub use {
+    files::{Files, Reading},
+    layout::Layout,
+};
 
-use crate::libdevice::Fingerprint;
 use etcetera::BaseStrategy;
 use frozen_kernels_bundle::{
-    BlobRef, BuildId, Bundle, CardSet, EXTENSION, Error, Kernel, Key, Kind, Manifest, Tuning,
-    Writer,
+    BuildId, Bundle, CardSet, Error, Kernel, Key, Kind, Manifest, Tuning, Writer,
 };
+use layout::{DRIVER, KERNELS, TUNING, is_named_by_key, paths_in};
+use ledger::Ledger;
 use std::collections::HashSet;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
-use std::time::SystemTime;
-use std::{fs, io};
-
-const LAYOUT: &str = "kernels-1";
-const SCRATCH: &str = "tmp";
-const TUNING: &str = "tuning";
-const DRIVER: &str = "driver";
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
 
 /// The size limit unless one is set: 1 GiB.
 pub const DEFAULT_LIMIT: u64 = 1 << 30;
@@ -49,88 +51,14 @@ pub fn default_dir() -> Option<PathBuf> {
 /// A handle on a cache folder. Nothing is created until something is stored.
 #[derive(Debug)]
 pub struct Cache {
-    dir: PathBuf,
-    limit: u64,
-    evictions: AtomicU64,
-    overflowed: AtomicBool,
-    damaged: Mutex<HashSet<Key>>,
-    is_lock_stuck: AtomicBool,
+    files: Files,
 }
 
-/// The kernels of one build for one device.
-#[derive(Debug, Clone)]
-pub struct Shelf {
-    dir: PathBuf,
-    /// What they have in common.
-    pub manifest: Manifest,
-}
-
-impl Shelf {
-    /// Its folder.
-    #[doc(hidden)]
-    pub fn dir(&self) -> &Path {
-        &self.dir
-    }
-
-    /// Whether there is a file for `key`.
-    pub fn contains(&self, key: Key) -> bool {
-        entry_path(&self.dir, key).exists()
-    }
-
-    /// The keys that there are files for, in no order.
-    pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
-        keys_in(&self.dir)
-    }
-
-    /// The record of a kernel, without reading its images or counting as a use.
-    #[doc(hidden)]
-    pub fn record(&self, key: Key) -> Option<Kernel<BlobRef>> {
-        let entry = Bundle::open(&entry_path(&self.dir, key)).ok()?;
-        entry.kernel(&entry.find(Kind::KERNEL, key).next()?).ok()
-    }
-
-    /// The libdevice that its kernels were compiled with, if there was one. CubeCL's keys leave it
-    /// out, so it is folded into the last digits of the folder's name.
-    #[doc(hidden)]
-    pub fn libdevice(&self) -> Option<Fingerprint> {
-        Fingerprint::new(self.difference()?.try_into().ok()?)
-    }
-
-    /// The shelf for the same device and another libdevice.
-    #[doc(hidden)]
-    pub fn with_libdevice(self, libdevice: Option<Fingerprint>) -> Self {
-        let digits = u128::from(libdevice.map_or(0, Fingerprint::get));
-        let name = Key::from(u128::from(self.manifest.platform.code_key()) ^ digits);
-        Self { dir: self.dir.with_file_name(name.to_string()), ..self }
-    }
-
-    /// When a kernel was last added.
-    #[doc(hidden)]
-    pub fn modified(&self) -> Option<SystemTime> {
-        self.dir.metadata().ok()?.modified().ok()
-    }
-
-    /// The bits in which the folder's name differs from the device's key.
-    fn difference(&self) -> Option<u128> {
-        let name: Key = self.dir.file_name()?.to_str()?.parse().ok()?;
-        Some(u128::from(name) ^ u128::from(self.manifest.platform.code_key()))
-    }
-}
-
-fn entry_path(dir: &Path, key: Key) -> PathBuf {
-    dir.join(format!("{key}.{EXTENSION}"))
-}
-
-fn key_of(path: &Path) -> Option<Key> {
-    path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?.parse().ok()
-}
-
-fn paths_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-fn keys_in(dir: &Path) -> impl Iterator<Item = Key> + use<> {
-    paths_in(dir).filter_map(|path| key_of(&path))
+/// Opens the bytes of an entry, checking all of them.
+pub fn parse_entry(bytes: Vec<u8>) -> Result<Bundle, Error> {
+    let entry = Bundle::from_bytes(bytes)?;
+    entry.verify_trailer()?;
+    Ok(entry)
 }
 
 /// A result is filed by the whole device, its driver included.
@@ -141,48 +69,37 @@ fn tuning_key(manifest: &Manifest, tuning: &Tuning) -> Key {
 impl Cache {
     /// The cache in `dir`, to be kept within `limit` bytes.
     pub fn new(dir: impl Into<PathBuf>, limit: u64) -> Self {
-        Self {
-            dir: dir.into(),
-            limit,
-            evictions: 0.into(),
-            overflowed: false.into(),
-            damaged: Mutex::default(),
-            is_lock_stuck: false.into(),
-        }
+        Self { files: Files::new(KERNELS, dir.into(), limit) }
     }
 
     /// Its folder.
     pub fn dir(&self) -> &Path {
-        &self.dir
+        &self.files.dir
     }
 
     /// Its size limit, in bytes.
     pub fn limit(&self) -> u64 {
-        self.limit
+        self.files.limit
     }
 
     /// The entries that this handle has evicted.
     pub fn evictions(&self) -> u64 {
-        self.evictions.load(Ordering::Relaxed)
+        self.files.evictions.load(Ordering::Relaxed)
     }
 
     /// Whether this handle had to evict entries of the very build that it was writing for.
     pub fn overflowed(&self) -> bool {
-        self.overflowed.load(Ordering::Relaxed)
+        self.files.overflowed.load(Ordering::Relaxed)
     }
 
     /// The entries that this handle has found damaged.
     pub fn damaged(&self) -> HashSet<Key> {
-        self.damaged.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    fn root(&self) -> PathBuf {
-        self.dir.join(LAYOUT)
+        self.files.damaged.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn build_dir(&self, build: &BuildId) -> PathBuf {
         // A build id can be longer than a file name.
-        self.root().join(Key::of(build).to_string())
+        self.files.group(Key::of(build))
     }
 
     /// The folder in which a Vulkan driver keeps its files for `build`.
@@ -192,13 +109,38 @@ impl Cache {
 
     /// A folder for temporary files. Creates the cache, private to the user, if it is missing.
     pub fn scratch(&self) -> io::Result<PathBuf> {
-        let mut private = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
-        private.recursive(true).create(&self.dir)?;
-        let scratch = self.root().join(SCRATCH);
-        self.create(&scratch)?;
-        Ok(scratch)
+        self.files.scratch()
+    }
+
+    /// Removes what killed processes left among the temporary files.
+    pub fn sweep_scratch(&self) {
+        self.files.sweep_scratch();
+    }
+
+    /// Creates a folder inside the cache, unless it exists.
+    #[doc(hidden)]
+    pub fn create(&self, dir: &Path) -> io::Result<()> {
+        self.files.create(dir)
+    }
+
+    /// What the cache holds, by its running total.
+    pub fn usage(&self) -> Usage {
+        Ledger::glance(&self.files.root())
+    }
+
+    /// What the cache holds, by walking it.
+    pub fn measure(&self) -> Usage {
+        self.files.measure()
+    }
+
+    /// Counts files that were written into [`Cache::driver_dir`].
+    pub fn count_in(&self, added: Usage, build: &BuildId) -> io::Result<()> {
+        self.files.count_in(added, &self.build_dir(build))
+    }
+
+    /// Removes entries until at most `bytes` remain, and returns what was removed.
+    pub fn prune(&self, bytes: u64) -> io::Result<Usage> {
+        self.files.prune(bytes)
     }
 
     /// The shelf for kernels with this manifest, whether or not it exists yet.
@@ -214,15 +156,15 @@ impl Cache {
 
     /// The shelves of every build.
     pub fn all_shelves(&self) -> Vec<Shelf> {
-        paths_in(&self.root()).flat_map(|dir| self.shelves_in(&dir)).collect()
+        paths_in(&self.files.root()).flat_map(|dir| self.shelves_in(&dir)).collect()
     }
 
     fn shelves_in(&self, build_dir: &Path) -> Vec<Shelf> {
-        let mut dirs: Vec<_> =
-            paths_in(build_dir).filter(|dir| prune::is_named_by_key(dir)).collect();
+        let mut dirs: Vec<_> = paths_in(build_dir).filter(|dir| is_named_by_key(dir)).collect();
         dirs.sort();
         let shelf_at = |dir: PathBuf| {
-            let entry = keys_in(&dir).find_map(|key| self.kernel_in(&dir, key, false))?;
+            let entry =
+                KERNELS.keys_in(&dir).find_map(|key| self.kernel_in(&dir, key, Reading::Glance))?;
             Some(Shelf { dir, manifest: entry.manifest().clone() })
         };
         dirs.into_iter().filter_map(shelf_at).collect()
@@ -230,11 +172,12 @@ impl Cache {
 
     /// The entry for `key`, verified, as a bundle of one kernel. Counts as a use.
     pub fn kernel(&self, shelf: &Shelf, key: Key) -> Option<Bundle> {
-        self.kernel_in(&shelf.dir, key, true)
+        self.kernel_in(&shelf.dir, key, Reading::Use)
     }
 
-    fn kernel_in(&self, dir: &Path, key: Key, is_use: bool) -> Option<Bundle> {
-        self.read(dir, key, is_use, |entry| {
+    fn kernel_in(&self, dir: &Path, key: Key, reading: Reading) -> Option<Bundle> {
+        self.files.read(dir, key, reading, |bytes| {
+            let entry = parse_entry(bytes).ok()?;
             let found = Shelf { dir: dir.to_owned(), manifest: entry.manifest().clone() };
             let in_place = self.shelf(found.manifest.clone()).with_libdevice(found.libdevice()).dir
                 == dir
@@ -247,21 +190,22 @@ impl Cache {
     pub fn put_kernel(&self, shelf: &Shelf, key: Key, kernel: Kernel) -> Result<(), Error> {
         let mut writer = Writer::new(shelf.manifest.clone());
         writer.add_kernel(key, CardSet::only(0), kernel);
-        self.write(&shelf.dir, key, &writer)
+        Ok(self.files.write(&shelf.dir, key, &writer.to_bytes()?)?)
     }
 
     /// The tuning results of `build`, each with the manifest of the device that measured it.
     pub fn tunings(&self, build: &BuildId) -> Vec<(Manifest, Tuning)> {
         let dir = self.build_dir(build).join(TUNING);
         let read = |key| {
-            self.read(&dir, key, true, |entry| {
+            self.files.read(&dir, key, Reading::Use, |bytes| {
+                let entry = parse_entry(bytes).ok()?;
                 let tuning = entry.tuning(&entry.entries(Kind::TUNING).next()?).ok()?;
                 let manifest = entry.manifest().clone();
                 let in_place = manifest.build == *build && tuning_key(&manifest, &tuning) == key;
                 in_place.then_some((manifest, tuning))
             })
         };
-        keys_in(&dir).filter_map(read).collect()
+        KERNELS.keys_in(&dir).filter_map(read).collect()
     }
 
     /// Stores what the device of `manifest` measured.
@@ -269,6 +213,7 @@ impl Cache {
         let key = tuning_key(manifest, &tuning);
         let mut writer = Writer::new(manifest.clone());
         writer.add_tuning(CardSet::only(0), tuning);
-        self.write(&self.build_dir(&manifest.build).join(TUNING), key, &writer)
+        let dir = self.build_dir(&manifest.build).join(TUNING);
+        Ok(self.files.write(&dir, key, &writer.to_bytes()?)?)
     }
 }

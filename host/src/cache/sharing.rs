@@ -2,9 +2,7 @@
 //!
 //! One that everybody may write to, such as `/tmp`, is not opened up: a cache holds code.
 
-use super::Cache;
 use std::path::Path;
-use std::{fs, io};
 
 /// Whether the owner of the cache's folder shares it with a group.
 #[derive(Clone, Copy)]
@@ -12,7 +10,7 @@ pub(super) struct Sharing(#[cfg_attr(not(unix), expect(dead_code))] Option<u32>)
 
 #[cfg(unix)]
 impl Sharing {
-    fn of(folder: &Path) -> Self {
+    pub fn of(folder: &Path) -> Self {
         use std::os::unix::fs::MetadataExt;
         let shared = folder.metadata().ok().filter(|folder| folder.mode() & 0o022 == 0o020);
         Self(shared.map(|folder| folder.gid()))
@@ -25,32 +23,15 @@ impl Sharing {
         let Ok(metadata) = path.metadata() else { return };
         let mode = metadata.permissions().mode() | if metadata.is_dir() { 0o2070 } else { 0o060 };
         let _ = std::os::unix::fs::chown(path, None, Some(group))
-            .and_then(|()| fs::set_permissions(path, PermissionsExt::from_mode(mode)));
+            .and_then(|()| std::fs::set_permissions(path, PermissionsExt::from_mode(mode)));
     }
 }
 
 #[cfg(not(unix))]
 impl Sharing {
-    fn of(_: &Path) -> Self {
+    pub fn of(_: &Path) -> Self {
         Self(None)
     }
 
     pub fn extend_to(self, _: &Path) {}
-}
-
-impl Cache {
-    pub(super) fn sharing(&self) -> Sharing {
-        Sharing::of(&self.dir)
-    }
-
-    /// Creates a folder inside the cache, unless it exists.
-    #[doc(hidden)]
-    pub fn create(&self, dir: &Path) -> io::Result<()> {
-        if !dir.is_dir() {
-            fs::create_dir_all(dir)?;
-            let sharing = self.sharing();
-            dir.ancestors().take_while(|dir| *dir != self.dir).for_each(|d| sharing.extend_to(d));
-        }
-        Ok(())
-    }
 }

@@ -95,7 +95,8 @@ pub struct Placeholder {
 }
 
 impl Placeholder {
-    pub(crate) fn new(
+    /// `fill` writes the value at the start of its argument, or gives `None` for a miss.
+    pub fn new(
         room: usize,
         fill: impl Fn(&mut [u8]) -> Option<()> + Send + Sync + 'static,
     ) -> Self {

@@ -170,7 +170,7 @@ impl Pipeline {
             tally: tally.clone(),
             referee,
         });
-        tunings.offer_all();
+        tunings.offer_known();
 
         let watch = Watch::new(cubecl.clone(), offers.clone(), tally.clone(), span);
         let collector = Arc::new(Collector::new(cubecl, offers, tunings, tally, explainer));

@@ -6,6 +6,8 @@
 mod attached;
 mod backend;
 mod config;
+#[cfg(test)]
+mod contracts;
 mod describe;
 mod launches;
 mod names;

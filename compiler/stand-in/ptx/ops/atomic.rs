@@ -1,7 +1,8 @@
 //! `atom` and `red`. Lanes take their turns in order, and so do warps and blocks.
 
+use super::Emit;
 use super::place::Place;
-use super::{Emit, by_type, by_word};
+use super::types::{by_type, by_word};
 use crate::ptx::machine::{Bits, Lane, Use, Write, each_lane, lanes};
 use crate::ptx::number::{Bf16, F16, Half, flush};
 use crate::ptx::read::syntax::{Space, Type};

@@ -1,6 +1,7 @@
 //! Logic, shifts and bit fields.
 
-use super::{Emit, by_integer, by_type, by_word};
+use super::Emit;
+use super::types::{by_integer, by_type, by_word};
 use crate::ptx::machine::lanes;
 use crate::ptx::read::syntax::Type;
 

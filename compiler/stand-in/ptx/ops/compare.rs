@@ -1,7 +1,8 @@
 //! Comparison and selection.
 
 use super::emit::Operand;
-use super::{Emit, by_type, half};
+use super::types::by_type;
+use super::{Emit, half};
 use crate::ptx::machine::{Lane, Slot};
 use crate::ptx::number::{Bf16, F16, Half};
 use crate::ptx::read::syntax::Type;

@@ -1,6 +1,7 @@
 //! `cvt`.
 
-use super::{Emit, by_type, float};
+use super::types::by_type;
+use super::{Emit, float};
 use crate::ptx::machine::Lane;
 use crate::ptx::number::{self, Bf16, Exact, F16, Half, Rounding};
 use crate::ptx::read::syntax::Type;

@@ -1,10 +1,17 @@
 //! What the families build an instruction with: its modifiers, its operands as rows, and closures.
 
-use super::{Frame, Lowered};
+use super::Frame;
 use crate::ptx::machine::{Bits, Lane, Memory, Op, Registers, Slot, Trap, lanes};
 use crate::ptx::number::{self, Rounding};
 use crate::ptx::plan::program::{Step, Value, Width};
 use crate::ptx::read::syntax::Type;
+
+/// The closures of one instruction.
+pub struct Lowered {
+    pub ops: Vec<Op>,
+    /// In units of about one arithmetic instruction for one warp.
+    pub work: u64,
+}
 
 pub struct Emit<'e, 'a> {
     pub opcode: &'e str,

@@ -2,7 +2,8 @@
 //!
 //! An `f32` has more than twice their digits, so a sum or product in it rounds as if it were exact.
 
-use super::{Emit, by_type, float};
+use super::types::by_type;
+use super::{Emit, float};
 use crate::ptx::number::{Bf16, Exact, F16, Half, Rounding};
 use crate::ptx::read::syntax::Type;
 

@@ -1,6 +1,7 @@
 //! Integer arithmetic.
 
-use super::{Emit, by_integer, by_type};
+use super::Emit;
+use super::types::{by_integer, by_type};
 use crate::ptx::machine::{Bits, lanes};
 use crate::ptx::read::syntax::Type;
 

@@ -16,21 +16,16 @@ mod matrix;
 mod movement;
 mod place;
 mod print;
+mod types;
 mod warp;
 
+pub use emit::Lowered;
 pub use frame::Frame;
 
-use super::machine::{Op, Trap};
+use super::machine::Trap;
 use super::plan::program::Step;
 use super::read::syntax::Type;
 use emit::Emit;
-
-/// The closures of one instruction.
-pub struct Lowered {
-    pub ops: Vec<Op>,
-    /// In units of about one arithmetic instruction for one warp.
-    pub work: u64,
-}
 
 pub fn lower(step: &Step, frame: &mut Frame) -> Lowered {
     let mut emit = Emit::new(step, frame);
@@ -63,32 +58,3 @@ fn family(e: &mut Emit) -> Option<()> {
         },
     }
 }
-
-/// Evaluates `$body` with `$alias` as the Rust type that the table gives for `$kind`.
-macro_rules! by_type {
-    ($kind:expr, $alias:ident in [$($name:ident: $rust:ty),*] => $body:expr) => {
-        match $kind {
-            $($crate::ptx::read::syntax::Type::$name => { type $alias = $rust; $body })*
-            _ => None,
-        }
-    };
-}
-use by_type;
-
-/// The same for the integer types that arithmetic has.
-macro_rules! by_integer {
-    ($kind:expr, $alias:ident => $body:expr) => {
-        $crate::ptx::ops::by_type!(
-            $kind, $alias in [U16: u16, S16: i16, U32: u32, S32: i32, U64: u64, S64: i64] => $body
-        )
-    };
-}
-use by_integer;
-
-/// The same for those of 32 and 64 bits.
-macro_rules! by_word {
-    ($kind:expr, $alias:ident => $body:expr) => {
-        $crate::ptx::ops::by_type!($kind, $alias in [U32: u32, S32: i32, U64: u64, S64: i64] => $body)
-    };
-}
-use by_word;

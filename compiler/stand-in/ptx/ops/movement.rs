@@ -1,7 +1,8 @@
 //! `mov`, `ld` and `st`.
 
+use super::Emit;
 use super::place::Place;
-use super::{Emit, by_type};
+use super::types::by_type;
 use crate::ptx::machine::{Bits, Lane, Lanes, Pointers, Slot, Use, Write, lanes};
 use crate::ptx::read::syntax::{Space, Type};
 

@@ -3,7 +3,8 @@
 //! The members are those of the member mask that are at the instruction together. The order of
 //! blocks sees to it that all are there that can be.
 
-use super::{Emit, by_type};
+use super::Emit;
+use super::types::by_type;
 use crate::ptx::machine::{LANES, Lane, Lanes, Mask, Registers, Slot, lanes};
 
 pub fn lower(e: &mut Emit) -> Option<()> {

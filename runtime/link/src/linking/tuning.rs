@@ -41,7 +41,7 @@ impl Scope {
     fn covers(&self, device: &Device) -> bool {
         match self {
             Self::Model(platform, cards) => platform.same_model(device).meets(*cards),
-            Self::Exactly(platform) => *platform == device.platform(),
+            Self::Exactly(platform) => platform.was_made_on(device),
         }
     }
 }
@@ -57,7 +57,7 @@ pub struct Tunings {
 impl Tunings {
     /// Offers every known result. A tuner may read its table before the first launch, so this
     /// happens at installation; which card is asking is found out when it reads.
-    pub fn offer_all(self: &Arc<Self>) {
+    pub fn offer_known(self: &Arc<Self>) {
         let mut by_subject = HashMap::<_, Vec<_>>::new();
         for (scope, tuning) in self.known() {
             let key = tuning.key();

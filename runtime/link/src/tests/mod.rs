@@ -1,1 +1,8 @@
+//! The pipeline against a fake CubeCL, with real bundles and a real disk cache.
 
+mod explaining;
+mod fake;
+mod falling_back;
+mod keeping;
+mod rig;
+mod tracing;

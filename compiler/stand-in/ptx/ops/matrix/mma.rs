@@ -3,7 +3,7 @@
 //! The lanes form eight groups of four. A group holds a row of `A` and of `C`, and a column of
 //! `B`. Further registers hold the row that is eight lower, and then the next stretch along `k`.
 
-use super::{Shape, accumulate, tf32, whole_warp};
+use super::product::{Shape, accumulate, tf32, whole_warp};
 use crate::ptx::machine::{LANES, Lane, lanes};
 use crate::ptx::number::{Bf16, F16, Half};
 use crate::ptx::ops::Emit;

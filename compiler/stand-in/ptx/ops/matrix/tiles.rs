@@ -3,7 +3,7 @@
 //! Each eight lanes name the rows of one tile. Each four lanes hold a row of it, or transposed, a
 //! column.
 
-use super::whole_warp;
+use super::product::whole_warp;
 use crate::ptx::machine::{Pointers, Use, Write, lanes};
 use crate::ptx::ops::Emit;
 use crate::ptx::ops::movement::{gather, scatter};

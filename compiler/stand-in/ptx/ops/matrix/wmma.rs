@@ -2,7 +2,7 @@
 //! matrix, row after row, in the lanes of one register after another. With 16-bit elements, each
 //! 64 of them fill the low halves of a register and then its high halves.
 
-use super::{Shape, accumulate, tf32, whole_warp};
+use super::product::{Shape, accumulate, tf32, whole_warp};
 use crate::ptx::machine::{LANES, Lane, Registers, Slot, Use, Write, lanes};
 use crate::ptx::number::{Bf16, F16, Half};
 use crate::ptx::ops::Emit;

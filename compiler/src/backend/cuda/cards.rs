@@ -1,0 +1,88 @@
+//! The cards that the stand-in answers as.
+
+use crate::Error;
+use frozen_kernels_bundle::Platform;
+use frozen_kernels_bundle::cuda::{Arch, Card, DriverVersion};
+use serde::Serialize;
+use std::collections::HashSet;
+
+/// They also differ in what divides them.
+pub const WITNESS_SMS: [u32; 2] = [3, 640];
+
+/// Cards of one architecture that share a bundle.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Simulated {
+    /// The bundle's name.
+    pub name: String,
+    /// The cards. There is at least one.
+    pub cards: Vec<CardSpec>,
+    /// Whether the bundle should also serve the architecture's other cards.
+    pub is_architecture: bool,
+}
+
+/// All that the stand-in needs to answer as a card.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct CardSpec {
+    /// Its name, as its driver gives it.
+    pub name: String,
+    /// Its compute capability.
+    pub arch: Arch,
+    /// Its streaming multiprocessors.
+    pub sms: u32,
+    /// Its memory.
+    pub memory_mib: u64,
+    /// The shared memory that a block can opt in to, in bytes.
+    pub shared_memory: u32,
+    /// The oldest driver that its bundles serve.
+    pub oldest_driver: DriverVersion,
+}
+
+impl CardSpec {
+    /// The card as a manifest names it.
+    pub fn card(&self) -> Card {
+        Card { name: self.name.clone(), sm_count: self.sms }
+    }
+
+    /// CubeCL takes an sm_75 card named GTX to have no tensor cores, and compiles accordingly.
+    pub(crate) fn is_gtx(&self) -> bool {
+        self.card().lacks_tensor_cores(self.arch)
+    }
+
+    /// The driver to answer as: the one asked for, or else the oldest.
+    pub fn driver(&self, wanted: Option<DriverVersion>) -> Result<DriverVersion, Error> {
+        match wanted {
+            Some(wanted) if wanted < self.oldest_driver => {
+                Err(Error::DriverTooOld { wanted, arch: self.arch, oldest: self.oldest_driver })
+            }
+            _ => Ok(wanted.unwrap_or(self.oldest_driver)),
+        }
+    }
+}
+
+impl Simulated {
+    /// Made-up cards with far fewer and far more SMs than any real one. Recording as them shows which
+    /// kernels of an architecture do not depend on that count.
+    pub(crate) fn witnesses(&self) -> Vec<CardSpec> {
+        let first = &self.cards[0];
+        let kind = if first.is_gtx() { "GTX" } else { "card" };
+        let witness = |sms| CardSpec {
+            name: format!("an {} {kind} with {sms} SMs", first.arch),
+            sms,
+            ..first.clone()
+        };
+        WITNESS_SMS.into_iter().filter(|_| self.is_architecture).map(witness).collect()
+    }
+
+    /// The first card with each SM count.
+    pub(crate) fn distinct_cards(&self) -> Vec<CardSpec> {
+        let mut counts = HashSet::new();
+        self.cards.iter().filter(|card| counts.insert(card.sms)).cloned().collect()
+    }
+}
+
+/// Makes these the cards of a platform that was recorded on the stand-in.
+pub fn name_cards(platform: &mut Platform, cards: &[CardSpec]) {
+    if let Platform::Cuda(platform) = platform {
+        platform.cards = cards.iter().map(CardSpec::card).collect();
+    }
+}

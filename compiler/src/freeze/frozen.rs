@@ -1,0 +1,29 @@
+use crate::compile::Modules;
+use crate::pack::Packed;
+use crate::{Execution, Progress};
+use serde::Serialize;
+
+/// What a freeze made.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Frozen {
+    /// The bundles.
+    pub bundles: Vec<Packed>,
+    /// How often `ptxas` was started: once for each module that the assembly cache lacked.
+    pub ptxas_runs: u64,
+    /// What the stand-in computed, in all runs.
+    pub execution: Execution,
+}
+
+impl Frozen {
+    /// Warns of what the bundles lack.
+    pub(super) fn new(
+        bundles: Vec<Packed>,
+        modules: &Modules,
+        progress: &dyn Fn(Progress),
+    ) -> Self {
+        bundles.iter().filter_map(Packed::shortfall).map(Progress::Warning).for_each(progress);
+        let ptxas_runs = modules.toolchains.all().map(|tools| tools.assembler_runs()).sum();
+        Self { bundles, ptxas_runs, execution: Execution::default() }
+    }
+}

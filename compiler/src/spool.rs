@@ -1,0 +1,80 @@
+//! Where recorded kernels wait to be packed.
+
+use crate::Error;
+use crate::backend::Backend;
+use frozen_kernels_bundle::{BuildId, Kernel, Key, Kind, Manifest, Verdict};
+use frozen_kernels_host::cache::{Cache, Shelf};
+use std::path::{Path, PathBuf};
+
+/// What the runs as one device have compiled and measured. To their runtime it is the disk cache.
+pub struct Spool {
+    cache: Cache,
+    /// A program may use other back ends besides. Their kernels are passed over.
+    backend: &'static dyn Backend,
+}
+
+/// The kernels of one build for one device, in a spool or a user's disk cache.
+pub struct Stock<'a> {
+    pub cache: &'a Cache,
+    pub shelf: Shelf,
+}
+
+impl Stock<'_> {
+    pub fn kernel(&self, key: Key) -> Option<Kernel> {
+        let entry = self.cache.kernel(&self.shelf, key)?;
+        entry.whole_kernel(&entry.find(Kind::KERNEL, key).next()?).ok()
+    }
+}
+
+impl Spool {
+    pub fn new(dir: PathBuf, backend: &'static dyn Backend) -> Self {
+        Self { cache: Cache::new(dir, u64::MAX), backend }
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.cache.dir()
+    }
+
+    /// The kernels of every build.
+    pub fn all(&self) -> Vec<Stock<'_>> {
+        self.ours(self.cache.all_shelves())
+    }
+
+    pub fn of(&self, build: &BuildId) -> Vec<Stock<'_>> {
+        self.ours(self.cache.shelves(build))
+    }
+
+    fn ours(&self, mut shelves: Vec<Shelf>) -> Vec<Stock<'_>> {
+        shelves.retain(|shelf| self.backend.owns(&shelf.manifest.platform));
+        shelves.into_iter().map(|shelf| Stock { cache: &self.cache, shelf }).collect()
+    }
+
+    /// The most candidates that any race of `build` had.
+    pub fn widest_race(&self, build: &BuildId) -> u32 {
+        let fields =
+            self.cache.tunings(build).into_iter().map(|(_, tuning)| match tuning.verdict {
+                Verdict::Race { viable, .. } => viable.len() as u32,
+                Verdict::Value(_) => 0,
+            });
+        fields.max().unwrap_or(0)
+    }
+
+    /// Has the driver compile anew in the next run.
+    pub fn forget_driver_files(&self, build: &BuildId) {
+        let _ = std::fs::remove_dir_all(self.cache.driver_dir(build));
+    }
+
+    /// Takes kernels from elsewhere as those of the device in `manifest`.
+    pub fn copy_in(
+        &self,
+        source: &Stock,
+        manifest: Manifest,
+        keys: impl Iterator<Item = Key>,
+    ) -> Result<(), Error> {
+        let shelf = self.cache.shelf(manifest);
+        for (key, kernel) in keys.filter_map(|key| Some((key, source.kernel(key)?))) {
+            self.cache.put_kernel(&shelf, key, kernel).map_err(Error::bundle(self.dir()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+pub mod driver;
+#[doc(hidden)]
+pub mod libdevice;
+pub mod ptxas;

@@ -1,0 +1,160 @@
+//! The copies of CubeCL that are linked into a program.
+//!
+//! Rust keeps the path of each source file that can panic. A published crate's has its version, as
+//! in `cubecl-cuda-0.11.3/src/`; that of a crate from a checkout has none.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+/// The crates that run kernels. A copy without any of them compiles nothing.
+const RUNNERS: [&str; 5] = ["cuda", "wgpu", "hip", "metal", "cpu"];
+/// A crate that every copy has.
+const BASE: &str = "environment";
+/// The package of the runtime for each minor version.
+const PACKAGES: [(&str, &str); 2] =
+    [("0.11", "frozen-kernels"), ("0.12", "frozen-kernels-cubecl-0-12")];
+
+/// Where a copy comes from.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Copy {
+    /// Such as `0.11`. Cargo links one copy of each.
+    Minor(String),
+    Checkout,
+}
+
+impl Copy {
+    fn of(version: &str) -> Self {
+        Self::Minor(version.split('.').take(2).collect::<Vec<_>>().join("."))
+    }
+
+    fn package(&self) -> Option<&'static str> {
+        let known = PACKAGES.iter().find(|(minor, _)| *self == Self::of(minor));
+        known.map(|(_, package)| *package)
+    }
+}
+
+impl fmt::Display for Copy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Minor(minor) => write!(f, "CubeCL {minor}"),
+            Self::Checkout => f.write_str("a CubeCL from git or a path"),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Copies {
+    all: BTreeSet<Copy>,
+    running: BTreeSet<Copy>,
+}
+
+/// A copy that can run kernels, and that the runtime is not attached to.
+#[derive(Debug)]
+pub struct Rival {
+    theirs: Copy,
+    ours: Copy,
+    is_alone: bool,
+}
+
+/// The crate and its copy, from what follows `cubecl-` in a path.
+fn crate_in(after_prefix: &[u8]) -> Option<(&str, Copy)> {
+    let text = after_prefix[..after_prefix.len().min(64)].utf8_chunks().next()?.valid();
+    let (folder, _) = text.split_once('/').filter(|(_, rest)| rest.starts_with("src/"))?;
+    match folder.split_once('-') {
+        None => Some((folder, Copy::Checkout)),
+        Some((name, version)) => {
+            version.starts_with(char::is_numeric).then(|| (name, Copy::of(version)))
+        }
+    }
+}
+
+impl Copies {
+    /// Those whose paths stand in these parts of a program.
+    pub fn in_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        const PREFIX: &str = "/cubecl-";
+        let mut copies = Self::default();
+        for part in parts {
+            let paths = memchr::memmem::find_iter(part, PREFIX);
+            for (name, copy) in paths.filter_map(|at| crate_in(&part[at + PREFIX.len()..])) {
+                if name == BASE {
+                    copies.all.insert(copy);
+                } else if RUNNERS.contains(&name) {
+                    copies.running.insert(copy);
+                }
+            }
+        }
+        copies
+    }
+
+    /// The rival of a runtime whose CubeCL says that it is `version`.
+    pub fn rival_of(&self, version: &str) -> Option<Rival> {
+        let published = Copy::of(version);
+        // `[patch]` gives the runtime a checkout too, or replaces only some of the crates.
+        let is_ours = |copy: &&Copy| match copy {
+            Copy::Checkout => !(self.all.contains(copy) && self.all.contains(&published)),
+            minor => **minor == published,
+        };
+        let theirs = self.running.iter().find(|copy| !is_ours(copy))?.clone();
+        let is_alone = !self.running.iter().any(|copy| is_ours(&copy));
+        Some(Rival { theirs, ours: published, is_alone })
+    }
+}
+
+impl Rival {
+    /// Whether the runtime's own copy can run no kernel.
+    pub fn is_alone(&self) -> bool {
+        self.is_alone
+    }
+
+    /// What is wrong, and what to do, for a program that has the runtime from `package`.
+    pub fn objection(&self, package: &str) -> String {
+        let Self { theirs, ours, is_alone } = self;
+        let advice = match (theirs, theirs.package()) {
+            _ if !is_alone => "Build all of the program on one version of CubeCL".into(),
+            (_, Some(right)) => format!("Depend on {right} in its place"),
+            (Copy::Minor(_), None) => "Use the frozen-kernels package for that version".into(),
+            (Copy::Checkout, None) => "Name that source under [patch.crates-io] for \
+                cubecl-server and cubecl-environment"
+                .into(),
+        };
+        let share = if *is_alone { "its kernels" } else { "some of its kernels" };
+        format!("{share} go through {theirs}, and {package} is attached to {ours}. {advice}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The objection of `frozen-kernels` to a program with these crates.
+    fn objection(crates: &str) -> Option<String> {
+        let paths = crates.split(' ').map(|name| format!("\0/a/cubecl-{name}/src/lib.rs"));
+        let bytes = [paths.collect::<String>().as_bytes(), b"\xff/cubecl-cu"].concat();
+        Some(Copies::in_parts([&*bytes]).rival_of("0.11.4")?.objection("frozen-kernels"))
+    }
+
+    #[test]
+    fn one_copy_has_no_rival_wherever_its_crates_come_from() {
+        for crates in [
+            "environment-0.11.4 cuda-0.11.3 wgpu-0.11.3 hip-sys-7.14.6",
+            "environment cuda",
+            "environment-0.11.4 cuda",
+            "environment-0.11.4 cuda-0.11.3 environment-0.12.0-pre.1",
+        ] {
+            assert_eq!(objection(crates), None, "{crates}");
+        }
+    }
+
+    #[test]
+    fn each_rival_gets_the_advice_that_cures_it() {
+        for (crates, advice) in [
+            ("cuda-0.12.0-pre.1", "CubeCL 0.11. Depend on frozen-kernels-cubecl-0-12 in its place"),
+            ("wgpu-0.13.2", "go through CubeCL 0.13, and frozen-kernels is attached to"),
+            ("environment cuda", "[patch.crates-io]"),
+            ("cuda-0.11.3 cuda-0.12.0", "on one version of CubeCL"),
+        ] {
+            let objection = objection(&format!("environment-0.11.4 {crates}")).unwrap();
+            assert!(objection.contains(advice), "{objection}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! What the runtime and the tool tell each other.
+
+mod origin;
+pub mod report;
+pub mod session;

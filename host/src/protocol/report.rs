@@ -1,0 +1,233 @@
+//! The report of a run: where each kernel came from, and why some had to be compiled.
+
+use super::origin::Origin;
+use frozen_kernels_bundle::Mismatch;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// Counts of distinct kernels by origin, with what explains them. Serialises as the JSON report.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Kernels that came from a bundle.
+    pub bundle: u64,
+    /// Kernels that came from the disk cache.
+    pub disk: u64,
+    /// Kernels that were compiled just in time.
+    pub jit: u64,
+    /// The compiled kernels, up to [`Report::MAX_MISSES`].
+    pub misses: Vec<Miss>,
+    /// Every bundle that was found, used or not.
+    pub bundles: Vec<BundleUse>,
+    /// The disk cache.
+    pub cache: CacheUse,
+    /// Results of autotuning and throughput probes.
+    pub tuning: TuningUse,
+    /// What was left to the driver.
+    pub driver: DriverUse,
+    /// Time spent finding, verifying and decompressing.
+    pub link_seconds: f64,
+    /// Time from the launch of a missing kernel until CubeCL had compiled it, to about 20 ms.
+    pub compile_seconds: f64,
+}
+
+impl Report {
+    /// The most misses that a report lists. [`Report::jit`] counts them all.
+    pub const MAX_MISSES: usize = 1000;
+
+    /// Sets the three counts from the origin of each distinct kernel.
+    #[doc(hidden)]
+    pub fn count(&mut self, origins: impl IntoIterator<Item = Origin>) {
+        (self.bundle, self.disk, self.jit) = (0, 0, 0);
+        for origin in origins {
+            *match origin {
+                Origin::Bundle => &mut self.bundle,
+                Origin::Disk => &mut self.disk,
+                Origin::Jit => &mut self.jit,
+            } += 1;
+        }
+    }
+
+    /// Adds the report of another process, but for the three counts, in which kernels may overlap.
+    #[doc(hidden)]
+    pub fn absorb(&mut self, other: &Self) {
+        let Self {
+            bundle: _,
+            disk: _,
+            jit: _,
+            misses,
+            bundles,
+            cache,
+            tuning,
+            driver,
+            link_seconds,
+            compile_seconds,
+        } = other;
+        self.misses.extend(misses.iter().take(Self::MAX_MISSES - self.misses.len()).cloned());
+        for theirs in bundles {
+            match self.bundles.iter_mut().find(|ours| ours.path == theirs.path) {
+                Some(ours) if ours.used < theirs.used => *ours = theirs.clone(),
+                Some(_) => {}
+                None => self.bundles.push(theirs.clone()),
+            }
+        }
+        let (evictions, damaged) =
+            (self.cache.evictions + cache.evictions, self.cache.damaged + cache.damaged);
+        self.cache = CacheUse { evictions, damaged, ..cache.clone() };
+        self.tuning.reused += tuning.reused;
+        self.tuning.measured += tuning.measured;
+        self.driver.ptx += driver.ptx;
+        self.driver.linked += driver.linked;
+        self.driver.compiled += driver.compiled;
+        self.driver.lost = self.driver.lost.take().or(driver.lost.clone());
+        self.link_seconds += link_seconds;
+        self.compile_seconds += compile_seconds;
+    }
+}
+
+/// A kernel that no bundle could supply.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Miss {
+    /// Its name.
+    pub kernel: String,
+    /// Why.
+    pub reason: Reason,
+    /// The particulars, and what to do. Misses with one cause share this text.
+    pub detail: String,
+    /// The most similar frozen kernel, for [`Reason::NotRecorded`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<Nearest>,
+}
+
+/// Why a bundle did not supply a kernel. Later variants came closer to a hit.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// No bundle was found.
+    #[default]
+    NoBundle,
+    /// The bundle was frozen with another version of CubeCL.
+    OtherCubeclVersion,
+    /// The bundle belongs to another build of the program.
+    OtherBuild,
+    /// The bundle is for another architecture, card or back end.
+    OtherArchitecture,
+    /// The recording never launched this kernel.
+    NotRecorded,
+    /// The driver can load neither the kernel's machine code nor its portable code.
+    DriverTooOld,
+    /// The bundle or cache entry failed a check.
+    Damaged,
+}
+
+impl From<&Mismatch> for Reason {
+    fn from(mismatch: &Mismatch) -> Self {
+        match mismatch {
+            Mismatch::Build { .. } => Self::OtherBuild,
+            Mismatch::Cubecl { .. } => Self::OtherCubeclVersion,
+            Mismatch::Architecture { .. } => Self::OtherArchitecture,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoBundle => "no bundle",
+            Self::OtherCubeclVersion => "other CubeCL version",
+            Self::OtherBuild => "other build",
+            Self::OtherArchitecture => "other architecture",
+            Self::NotRecorded => "not recorded",
+            Self::DriverTooOld => "driver too old",
+            Self::Damaged => "damaged",
+        })
+    }
+}
+
+/// The frozen kernel that is most like a missing one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Nearest {
+    /// Its name.
+    pub kernel: String,
+    /// The values that differ, such as `width: 1920, now 3840`. Empty where they are not known.
+    pub differences: Vec<String>,
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.kernel, self.reason)?;
+        match &self.nearest {
+            Some(Nearest { differences, .. }) if !differences.is_empty() => {
+                write!(f, " ({})", differences.join("; "))
+            }
+            Some(Nearest { kernel, .. }) => write!(f, " ({kernel} is frozen with other values)"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// What became of one bundle.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct BundleUse {
+    /// Its path, or a label for one given as bytes.
+    pub path: String,
+    /// The kernels that it supplied.
+    pub used: u64,
+    /// Why it supplied none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unused: Option<String>,
+}
+
+/// The state of the disk cache.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CacheUse {
+    /// Its folder, if it is on.
+    pub dir: Option<String>,
+    /// The entries that it holds, of all programs.
+    pub entries: u64,
+    /// The bytes that they take.
+    pub bytes: u64,
+    /// Entries that this process removed to stay within the size limit.
+    pub evictions: u64,
+    /// Entries that this process removed as damaged.
+    pub damaged: u64,
+}
+
+/// Where tuning results came from.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TuningUse {
+    /// Results handed to CubeCL from a bundle or the disk cache.
+    pub reused: u64,
+    /// Results that this process had to measure.
+    pub measured: u64,
+}
+
+/// What the driver was given, and what it had to do itself.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct DriverUse {
+    /// CUDA kernels from a bundle or the disk cache that it was handed as PTX.
+    pub ptx: u64,
+    /// Files of a Vulkan driver's cache that came from a bundle.
+    pub linked: u64,
+    /// Files that it wrote because it had to compile. Known only where it uses our folder.
+    pub compiled: u64,
+    /// Why a bundle's driver part was not used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost: Option<String>,
+}

@@ -1,0 +1,8 @@
+//! Files and children that other processes must not be left with.
+
+#[doc(hidden)]
+pub mod lifeline;
+#[doc(hidden)]
+pub mod lock;
+#[doc(hidden)]
+pub mod scratch;
