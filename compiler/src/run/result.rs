@@ -120,7 +120,7 @@ impl Run {
         self.processes.iter().zip(&self.runtimes).find_map(|(process, runtime)| {
             let copies = Copies::in_parts([&*std::fs::read(&process.object).ok()?]);
             let rival = copies.rival_of(&runtime.cubecl).filter(|rival| rival.is_alone())?;
-            Some(rival.objection(&runtime.package))
+            Some(rival.message(&runtime.package))
         })
     }
 

@@ -106,19 +106,23 @@ impl Rival {
         self.is_alone
     }
 
-    /// What is wrong, and what to do, for a program that has the runtime from `package`.
-    pub fn objection(&self, package: &str) -> String {
+    /// What is wrong with a program that has the runtime from `package`, and what to do.
+    pub fn message(&self, package: &str) -> String {
         let Self { theirs, ours, is_alone } = self;
+        if !is_alone {
+            return format!(
+                "the program also holds {theirs}, and {package} is attached to {ours}. Kernels that \
+                 go through the former are never frozen; build all of it on one version of CubeCL"
+            );
+        }
         let advice = match (theirs, theirs.package()) {
-            _ if !is_alone => "Build all of the program on one version of CubeCL".into(),
             (_, Some(right)) => format!("Depend on {right} in its place"),
             (Copy::Minor(_), None) => "Use the frozen-kernels package for that version".into(),
             (Copy::Checkout, None) => "Name that source under [patch.crates-io] for \
                 cubecl-server and cubecl-environment"
                 .into(),
         };
-        let share = if *is_alone { "its kernels" } else { "some of its kernels" };
-        format!("{share} go through {theirs}, and {package} is attached to {ours}. {advice}")
+        format!("its kernels go through {theirs}, and {package} is attached to {ours}. {advice}")
     }
 }
 
@@ -130,7 +134,7 @@ mod tests {
     fn objection(crates: &str) -> Option<String> {
         let paths = crates.split(' ').map(|name| format!("\0/a/cubecl-{name}/src/lib.rs"));
         let bytes = [paths.collect::<String>().as_bytes(), b"\xff/cubecl-cu"].concat();
-        Some(Copies::in_parts([&*bytes]).rival_of("0.11.4")?.objection("frozen-kernels"))
+        Some(Copies::in_parts([&*bytes]).rival_of("0.11.4")?.message("frozen-kernels"))
     }
 
     #[test]

@@ -30,8 +30,8 @@ pub trait Cubecl: Send + Sync {
     /// Puts one together again, at the start of `out`.
     fn write_tuning(&self, verdict: &Verdict, out: &mut [u8]) -> Option<()>;
 
-    /// If the program's kernels go through another copy of CubeCL, says so and what to do.
-    fn rival(&self, moment: Moment) -> Option<String>;
+    /// Another copy of CubeCL that can run the program's kernels.
+    fn rival(&self, moment: Moment) -> Option<Rival>;
 }
 
 /// When a rival copy of CubeCL is looked for.
@@ -43,6 +43,14 @@ pub enum Moment {
     IdleExit,
     /// At exit, when it has.
     BusyExit,
+}
+
+/// What to tell the user of such a copy.
+pub enum Rival {
+    /// The program's kernels go through it.
+    AtWork(String),
+    /// Some of them may.
+    Present(String),
 }
 
 /// The keys of launched kernels. A key is added just before the observer is called.

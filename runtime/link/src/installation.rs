@@ -1,8 +1,8 @@
 //! The life of an installation: set up once, started by the first launch, finished at exit.
 
-use crate::adapter::{Cubecl, Moment, Needs, Store};
+use crate::adapter::{Cubecl, Moment, Needs, Rival, Store};
 use crate::backend::Backend;
-use crate::mode::{Mode, OnMiss};
+use crate::mode::Mode;
 use crate::pipeline::{Ends, Pipeline, Plan};
 use crate::report::Tool;
 use crate::settings::Settings;
@@ -84,7 +84,7 @@ impl Installation {
         }
         let installation = installation?;
         let installed = INSTALLED.get_or_init(|| installation);
-        if installed.mode.is_strict() {
+        if !installed.mode.is_plain() {
             installed.look_for_a_rival(Moment::Start);
         }
         installed.cubecl.observe(Box::new(|name| installed.launched(name)));
@@ -203,14 +203,16 @@ impl Installation {
             self.object(objection);
         }
         // On a back end that we do not serve, tuning results would otherwise be lost at every exit.
-        if devices.is_empty() && matches!(self.mode, Mode::Production(OnMiss::FallBack)) {
+        if devices.is_empty() && self.mode.is_plain() {
             routes.tables.store().hand_back();
         }
     }
 
     fn look_for_a_rival(&self, moment: Moment) {
-        if let Some(objection) = self.cubecl.rival(moment) {
-            self.object(&objection);
+        match self.cubecl.rival(moment) {
+            Some(Rival::AtWork(objection)) => self.object(&objection),
+            Some(Rival::Present(warning)) => warn::once(&warning),
+            None => {}
         }
     }
 
@@ -241,7 +243,6 @@ impl Installation {
             ));
         }
         if self.started.is_completed() {
-            self.look_for_a_rival(Moment::BusyExit);
             self.warn_of_waste();
         } else {
             self.look_for_a_rival(Moment::IdleExit);
@@ -256,6 +257,10 @@ impl Installation {
 
     fn warn_of_waste(&self) {
         let report = self.pipeline.reporter.report();
+        // The search would slow down a start that has hit.
+        if report.jit > 0 && self.mode.is_plain() {
+            self.look_for_a_rival(Moment::BusyExit);
+        }
         if self.pipeline.routes.tables.store().was_switched() {
             warn::once(
                 "the program switched CubeCL's environment after install(), so bundles and the disk \

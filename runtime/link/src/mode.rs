@@ -30,6 +30,11 @@ impl Mode {
         }
     }
 
+    /// Whether nobody has asked for more than a quick start.
+    pub fn is_plain(&self) -> bool {
+        matches!(self, Self::Production(OnMiss::FallBack))
+    }
+
     pub fn is_strict(&self) -> bool {
         matches!(self, Self::Production(OnMiss::Stop) | Self::Observed(OnMiss::Stop))
     }

@@ -10,7 +10,7 @@ use cubecl_server::config::CubeClRuntimeConfig;
 use frozen_kernels_bundle::{BuildId, Parameter, Verdict};
 use frozen_kernels_host::session::Runtime;
 use frozen_kernels_link::Program;
-use frozen_kernels_link::adapter::{Cubecl, Moment, Needs, Store, Trace};
+use frozen_kernels_link::adapter::{Cubecl, Moment, Needs, Rival, Store, Trace};
 use frozen_kernels_link::backend::Backend;
 use std::sync::Arc;
 
@@ -89,7 +89,7 @@ impl Cubecl for Attached {
         tuning::write(verdict, out)
     }
 
-    fn rival(&self, moment: Moment) -> Option<String> {
+    fn rival(&self, moment: Moment) -> Option<Rival> {
         rival::at(moment)
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! Cargo links two minor versions side by side, and nothing of ours runs in the other one. Its device
 //! threads give it away, and the program's constants tell its version. Searching those takes
-//! milliseconds, so it is done only on suspicion, and for strict mode.
+//! milliseconds, so it is done only on suspicion, and for strict mode and the tool.
 
 use super::names;
 use frozen_kernels_host::linked::Copies;
-use frozen_kernels_link::adapter::Moment;
+use frozen_kernels_link::adapter::{Moment, Rival};
 use frozen_kernels_link::system::threads;
 use std::collections::BTreeSet;
 
@@ -16,21 +16,19 @@ pub fn device_threads() -> Vec<String> {
     names.filter(|name| name.starts_with("DSU-") || name.starts_with("DSD-")).collect()
 }
 
-/// Says which other CubeCL is at work, and what to do.
-pub fn at(moment: Moment) -> Option<String> {
+pub fn at(moment: Moment) -> Option<Rival> {
     let is_suspect = match moment {
         Moment::Start => true,
         Moment::IdleExit => !device_threads().is_empty(),
-        // Each copy has its own threads for a device.
+        // Each copy has its own threads for a device, though their helpers inherit their names too.
         Moment::BusyExit => {
             let names = device_threads();
             BTreeSet::from_iter(&names).len() < names.len()
         }
     };
     let rival = is_suspect.then(copies)?.rival_of(&names::version())?;
-    // While our copy could run them too, only the exit tells where the kernels went.
-    let is_certain = moment != Moment::Start || rival.is_alone();
-    is_certain.then(|| rival.objection(env!("CARGO_PKG_NAME")))
+    let message = rival.message(env!("CARGO_PKG_NAME"));
+    Some(if rival.is_alone() { Rival::AtWork(message) } else { Rival::Present(message) })
 }
 
 #[cfg(target_os = "linux")]
