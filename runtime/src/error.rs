@@ -48,6 +48,10 @@ pub enum Error {
     /// The system refused address space. The runtime reserves none, so this does not occur.
     #[error("cannot reserve address space: {0}. Raise the limit on virtual memory")]
     Memory(std::io::Error),
+    /// The program's kernels go through another CubeCL than this package's. Only strict mode and
+    /// `freeze-kernels` look for that when they install; otherwise it is a warning at exit.
+    #[error("this program is not served: {0}")]
+    OtherCubecl(String),
 }
 
 #[doc(hidden)]
@@ -56,6 +60,7 @@ impl From<Refusal> for Error {
         match refusal {
             Refusal::NoBuildId => Self::NoBuildId,
             Refusal::Session(cause) => Self::Session(cause),
+            Refusal::OtherCubecl(why) => Self::OtherCubecl(why),
         }
     }
 }

@@ -44,10 +44,10 @@ fn a_launchs_key_is_announced_before_it_is_looked_up() {
 
 #[test]
 fn code_goes_to_the_driver_unread() {
-    let site = frozen("a10g", "scale:1");
-    site.on("a10g", "./fixture scale:1").run().warns(&[]);
+    let site = frozen("a10g", "tune");
+    site.on("a10g", "./fixture tune").run().warns(&[]);
     let journal = site.journal();
-    assert_eq!((journal.cubins, journal.ptx), (1, 0));
+    assert_eq!((journal.cubins, journal.ptx), (5, 0));
 }
 
 #[test]

@@ -68,7 +68,11 @@ fn planted(site: &Site) -> (Manifest, Tuning) {
     }
     site.command("./fixture vulkan tune").env("FROZEN_KERNELS_CACHE", "real").run().ok();
     let (_, real) = Cache::new(site.path("real"), 0).tunings(&manifest.build).remove(0);
-    let table = format!("autotune/{}/device-0-0-cuda/fixture-race", manifest.cubecl);
+    let card = match manifest.cubecl.starts_with("0.11.") {
+        true => "device-0-0-cuda",
+        false => "layout-v1/cuda_ptx-sm90_NVIDIA-H200_par132",
+    };
+    let table = format!("autotune/{}/{card}/fixture-race", manifest.cubecl);
     (manifest, Tuning { table, verdict: Verdict::Race { winner: 2, viable: vec![] }, ..real })
 }
 

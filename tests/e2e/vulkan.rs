@@ -3,6 +3,7 @@
 use crate::{damage, rewrite};
 use frozen_kernels_bundle::vulkan::{Device, Properties};
 use frozen_kernels_bundle::{Kind, Manifest, Platform};
+use frozen_kernels_host::session::{self, Request, Session};
 use frozen_kernels_tests::{Run, Site, files_below};
 use std::fs;
 use std::path::PathBuf;
@@ -25,7 +26,13 @@ fn output_in_every_way(program: &str, line: &str, kernels: u64) -> Vec<u8> {
     let site = Site::with(&[program]);
     let mut outputs = Vec::new();
     let mut run = |cache: &str, warnings: &[&str]| {
-        let outcome = site.command(line).env("FROZEN_KERNELS_CACHE", cache).run().warns(warnings);
+        let (mut command, folder) = (site.command(line), tempfile::tempdir().unwrap());
+        // On busy cores Mesa may write what it compiled only if the exit waits, as it does for the tool.
+        if !warnings.is_empty() {
+            Session::create(folder.path(), &Request::Observe).unwrap();
+            command.env(session::VARIABLE, folder.path());
+        }
+        let outcome = command.env("FROZEN_KERNELS_CACHE", cache).run().warns(warnings);
         outputs.push(fs::read(site.path("out.y4m")).unwrap_or(outcome.stdout.into_bytes()));
         let _ = fs::remove_file(site.path("out.y4m"));
         let report = site.report();

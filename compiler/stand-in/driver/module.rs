@@ -5,7 +5,8 @@ use super::image::{self, Machine};
 use super::status::*;
 use crate::settings::{SETTINGS, note};
 use crate::work::{self, Code};
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::ffi::{CStr, c_char, c_int};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -85,16 +86,14 @@ fn is_mapped(start: usize, len: usize) -> bool {
     }
 }
 
-/// The runtime tries each cubin just before CubeCL loads it. The journal counts the two as one.
+/// The runtime tries each cubin before CubeCL loads it, in a batch all of them first. The journal
+/// counts the two as one.
 fn repeats_a_trial(entry_points: &[String]) -> bool {
     thread_local! {
-        static LAST: Cell<Vec<String>> = const { Cell::new(Vec::new()) };
+        static TRIED: RefCell<HashSet<Vec<String>>> = RefCell::default();
     }
-    let is_repeat = LAST.take() == entry_points;
-    if !is_repeat {
-        LAST.set(entry_points.to_vec());
-    }
-    is_repeat
+    TRIED
+        .with_borrow_mut(|tried| tried.remove(entry_points) || !tried.insert(entry_points.to_vec()))
 }
 
 /// # Safety

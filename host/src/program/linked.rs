@@ -37,7 +37,7 @@ impl fmt::Display for Copy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Minor(minor) => write!(f, "CubeCL {minor}"),
-            Self::Checkout => f.write_str("a CubeCL from git or a path"),
+            Self::Checkout => f.write_str("a CubeCL from git, a path or `cargo vendor`"),
         }
     }
 }
@@ -89,14 +89,22 @@ impl Copies {
     /// The rival of a runtime whose CubeCL says that it is `version`.
     pub fn rival_of(&self, version: &str) -> Option<Rival> {
         let published = Copy::of(version);
-        // `[patch]` gives the runtime a checkout too, or replaces only some of the crates.
-        let is_ours = |copy: &&Copy| match copy {
-            Copy::Checkout => !(self.all.contains(copy) && self.all.contains(&published)),
-            minor => **minor == published,
-        };
-        let theirs = self.running.iter().find(|copy| !is_ours(copy))?.clone();
-        let is_alone = !self.running.iter().any(|copy| is_ours(&copy));
+        let running = Vec::from_iter(self.running.iter().map(|copy| self.owner(copy, &published)));
+        let theirs = (*running.iter().find(|copy| ***copy != published)?).clone();
+        let is_alone = !running.contains(&&published);
         Some(Rival { theirs, ours: published, is_alone })
+    }
+
+    /// The copy that a crate belongs to, which its path may leave open.
+    fn owner<'a>(&'a self, copy: &'a Copy, ours: &'a Copy) -> &'a Copy {
+        if *copy != Copy::Checkout || self.all.contains(copy) && self.all.contains(ours) {
+            return copy;
+        }
+        // `cargo vendor` leaves the version out of the newest of each crate, whichever copy has it.
+        let lacks_runner =
+            |other: &&Copy| ![ours, copy].contains(other) && !self.running.contains(other);
+        // `[patch]` gives the runtime a checkout too, or replaces only some of the crates.
+        self.all.iter().find(lacks_runner).unwrap_or(ours)
     }
 }
 
@@ -118,9 +126,11 @@ impl Rival {
         let advice = match (theirs, theirs.package()) {
             (_, Some(right)) => format!("Depend on {right} in its place"),
             (Copy::Minor(_), None) => "Use the frozen-kernels package for that version".into(),
-            (Copy::Checkout, None) => "Name that source under [patch.crates-io] for \
-                cubecl-server and cubecl-environment"
-                .into(),
+            (Copy::Checkout, None) => {
+                "Depend on the package for its version. If that is this one, \
+                name the source under [patch.crates-io] for cubecl-server and cubecl-environment"
+                    .into()
+            }
         };
         format!("its kernels go through {theirs}, and {package} is attached to {ours}. {advice}")
     }
@@ -147,6 +157,13 @@ mod tests {
         ] {
             assert_eq!(objection(crates), None, "{crates}");
         }
+    }
+
+    #[test]
+    fn an_older_copy_is_noticed_among_vendored_sources() {
+        let paths = "/cubecl-environment/src/ /cubecl-environment-0.11.4/src/ /cubecl-cuda/src/";
+        let rival = Copies::in_parts([paths.as_bytes()]).rival_of("0.12.0-pre.1").unwrap();
+        assert!(rival.message("it").ends_with("Depend on frozen-kernels in its place"));
     }
 
     #[test]

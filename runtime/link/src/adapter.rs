@@ -30,22 +30,18 @@ pub trait Cubecl: Send + Sync {
     /// Puts one together again, at the start of `out`.
     fn write_tuning(&self, verdict: &Verdict, out: &mut [u8]) -> Option<()>;
 
-    /// Another copy of CubeCL that can run the program's kernels.
-    fn rival(&self, moment: Moment) -> Option<Rival>;
+    /// Another copy of CubeCL that seems to have opened a device.
+    fn rival_at(&self, exit: Exit) -> Option<Rival>;
 }
 
-/// When a rival copy of CubeCL is looked for.
+/// Whether our copy of CubeCL has launched anything by the time the process exits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Moment {
-    /// Before any device is open.
-    Start,
-    /// At exit, when our copy has launched nothing.
-    IdleExit,
-    /// At exit, when it has.
-    BusyExit,
+pub enum Exit {
+    Idle,
+    Busy,
 }
 
-/// What to tell the user of such a copy.
+/// What to tell the user of another copy of CubeCL.
 pub enum Rival {
     /// The program's kernels go through it.
     AtWork(String),

@@ -1,8 +1,8 @@
 //! The life of an installation: set up once, started by the first launch, finished at exit.
 
-use crate::adapter::{Cubecl, Moment, Needs, Rival, Store};
+use crate::adapter::{Cubecl, Exit, Needs, Rival, Store};
 use crate::backend::Backend;
-use crate::mode::Mode;
+use crate::mode::{Mode, OnMiss};
 use crate::pipeline::{Ends, Pipeline, Plan};
 use crate::report::Tool;
 use crate::settings::Settings;
@@ -33,17 +33,22 @@ pub trait Program {
     /// Fails if it is too late, or otherwise impossible, to take CubeCL over.
     fn check(&self) -> Result<(), Self::Error>;
 
+    /// Another copy of CubeCL that could run its kernels.
+    fn rival(&self) -> Option<Rival>;
+
     /// Configures CubeCL, and gives it a store that can be filled.
     #[expect(clippy::type_complexity)]
     fn take_over(self, needs: Needs) -> Result<(Arc<dyn Cubecl>, Arc<dyn Store>), Self::Error>;
 }
 
-/// Why nothing was installed, where CubeCL is not the cause.
+/// Why nothing was installed, where the adapter has no objection.
 #[derive(Debug)]
 pub enum Refusal {
     NoBuildId,
     /// The tool's request cannot be read.
     Session(std::io::Error),
+    /// The program's kernels go through another copy of CubeCL.
+    OtherCubecl(String),
 }
 
 /// The one installation of a process.
@@ -84,9 +89,6 @@ impl Installation {
         }
         let installation = installation?;
         let installed = INSTALLED.get_or_init(|| installation);
-        if !installed.mode.is_plain() {
-            installed.look_for_a_rival(Moment::Start);
-        }
         installed.cubecl.observe(Box::new(|name| installed.launched(name)));
         process::at_exit(finish);
         Ok(installed)
@@ -104,6 +106,11 @@ impl Installation {
         program.check()?;
 
         let mode = Mode::new(request, settings.strict);
+        match (!mode.is_plain()).then(|| program.rival()).flatten() {
+            Some(Rival::AtWork(why)) => return Err(Refusal::OtherCubecl(why).into()),
+            Some(Rival::Present(warning)) => warn::once(&warning),
+            None => {}
+        }
         if let Mode::Recording(_) = mode {
             threads::ignore_limits();
         }
@@ -208,11 +215,20 @@ impl Installation {
         }
     }
 
-    fn look_for_a_rival(&self, moment: Moment) {
-        match self.cubecl.rival(moment) {
-            Some(Rival::AtWork(objection)) => self.object(&objection),
-            Some(Rival::Present(warning)) => warn::once(&warning),
-            None => {}
+    fn look_for_a_rival(&self) {
+        let exit = if self.started.is_completed() { Exit::Busy } else { Exit::Idle };
+        let has_only_hit =
+            self.pipeline.reporter.tally.counts().misses.is_empty() && exit == Exit::Busy;
+        // The search would slow such a start down.
+        if has_only_hit && self.tool().is_none() {
+            return;
+        }
+        match (self.cubecl.rival_at(exit), &self.mode) {
+            (Some(Rival::AtWork(objection)), _) => self.object(&objection),
+            // `check` cannot vouch for what the other copy did on its device.
+            (Some(Rival::Present(doubt)), Mode::Observed(OnMiss::FallBack)) => self.object(&doubt),
+            (Some(Rival::Present(warning)), _) => warn::once(&warning),
+            (None, _) => {}
         }
     }
 
@@ -227,6 +243,7 @@ impl Installation {
     }
 
     fn finish(&self) {
+        self.pipeline.routes.backends.iter().for_each(|backend| backend.stop_improving());
         self.collect();
         for backend in &self.pipeline.routes.backends {
             if self.tool().is_some() {
@@ -244,9 +261,8 @@ impl Installation {
         }
         if self.started.is_completed() {
             self.warn_of_waste();
-        } else {
-            self.look_for_a_rival(Moment::IdleExit);
         }
+        self.look_for_a_rival();
         if let (Mode::Recording(_), Some(tool), Some(lost)) =
             (&self.mode, self.tool(), self.pipeline.collector.failure())
         {
@@ -257,10 +273,6 @@ impl Installation {
 
     fn warn_of_waste(&self) {
         let report = self.pipeline.reporter.report();
-        // The search would slow down a start that has hit.
-        if report.jit > 0 && self.mode.is_plain() {
-            self.look_for_a_rival(Moment::BusyExit);
-        }
         if self.pipeline.routes.tables.store().was_switched() {
             warn::once(
                 "the program switched CubeCL's environment after install(), so bundles and the disk \

@@ -10,7 +10,7 @@ use cubecl_server::config::CubeClRuntimeConfig;
 use frozen_kernels_bundle::{BuildId, Parameter, Verdict};
 use frozen_kernels_host::session::Runtime;
 use frozen_kernels_link::Program;
-use frozen_kernels_link::adapter::{Cubecl, Moment, Needs, Rival, Store, Trace};
+use frozen_kernels_link::adapter::{Cubecl, Exit, Needs, Rival, Store, Trace};
 use frozen_kernels_link::backend::Backend;
 use std::sync::Arc;
 
@@ -43,6 +43,10 @@ impl Program for Untouched {
             return Err(Error::AlreadyStarted);
         }
         Ok(())
+    }
+
+    fn rival(&self) -> Option<Rival> {
+        rival::linked()
     }
 
     fn take_over(self, needs: Needs) -> Result<(Arc<dyn Cubecl>, Arc<dyn Store>), Error> {
@@ -89,7 +93,7 @@ impl Cubecl for Attached {
         tuning::write(verdict, out)
     }
 
-    fn rival(&self, moment: Moment) -> Option<Rival> {
-        rival::at(moment)
+    fn rival_at(&self, exit: Exit) -> Option<Rival> {
+        rival::at(exit)
     }
 }

@@ -6,7 +6,7 @@
 
 use super::names;
 use frozen_kernels_host::linked::Copies;
-use frozen_kernels_link::adapter::{Moment, Rival};
+use frozen_kernels_link::adapter::{Exit, Rival};
 use frozen_kernels_link::system::threads;
 use std::collections::BTreeSet;
 
@@ -16,17 +16,22 @@ pub fn device_threads() -> Vec<String> {
     names.filter(|name| name.starts_with("DSU-") || name.starts_with("DSD-")).collect()
 }
 
-pub fn at(moment: Moment) -> Option<Rival> {
-    let is_suspect = match moment {
-        Moment::Start => true,
-        Moment::IdleExit => !device_threads().is_empty(),
+/// A rival that seems to have opened a device.
+pub fn at(exit: Exit) -> Option<Rival> {
+    let is_suspect = match exit {
+        Exit::Idle => !device_threads().is_empty(),
         // Each copy has its own threads for a device, though their helpers inherit their names too.
-        Moment::BusyExit => {
+        Exit::Busy => {
             let names = device_threads();
             BTreeSet::from_iter(&names).len() < names.len()
         }
     };
-    let rival = is_suspect.then(copies)?.rival_of(&names::version())?;
+    is_suspect.then(linked)?
+}
+
+/// A rival that is linked into the program.
+pub fn linked() -> Option<Rival> {
+    let rival = copies().rival_of(&names::version())?;
     let message = rival.message(env!("CARGO_PKG_NAME"));
     Some(if rival.is_alone() { Rival::AtWork(message) } else { Rival::Present(message) })
 }

@@ -4,6 +4,8 @@ use serde::Deserialize;
 use std::ffi::c_char;
 use std::io::Write;
 
+const ELF: &[u8] = b"\x7fELF";
+
 /// A new field fails the decoding instead of being lost.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,27 +20,44 @@ pub struct Entry {
 impl Entry {
     pub const FIELDS: u8 = 5;
     /// The bytes of CBOR that one of code can take.
-    pub const MOST_FOR_A_BYTE: usize = 1;
+    pub const MOST_FOR_A_BYTE: usize = 2;
 
     /// What the driver's linker made. The stand-in's gives the PTX back.
     pub fn take_cubin(&mut self) -> Option<Vec<u8>> {
-        Some(std::mem::take(&mut self.cubin)).filter(|image| image.starts_with(b"\x7fELF"))
+        Some(std::mem::take(&mut self.cubin)).filter(|image| image.starts_with(ELF))
     }
 
-    /// CubeCL hands `cubin` to `cuModuleLoadData` unread, so PTX can go there too. It turns to `ptx`
-    /// only after a refusal, which the link phase has ruled out, so that stays an empty C string.
+    /// CubeCL hands `cubin` to `cuModuleLoadData` unread, so PTX can go there too. After a refusal it
+    /// tries `ptx`, and reports that error. Machine code has passed a trial, and needs none.
     ///
     /// Its decoder takes a byte string for an array, and reads that several times faster.
     pub fn write_code(code: &[u8], mut out: &mut [u8]) -> Option<()> {
-        const EMPTY_PTX: &[u8] = b"\x63ptx\x81\x00";
-        const CUBIN_AND_BYTES: &[u8] = b"\x65cubin\x5a";
-        let len = u32::try_from(code.len() + 1).ok()?.to_be_bytes();
-        let parts = [EMPTY_PTX, CUBIN_AND_BYTES, &len, code, &[0]];
-        parts.into_iter().try_for_each(|part| out.write_all(part)).ok()
+        let is_text = !code.starts_with(ELF) && code.is_ascii();
+        let ptx = if is_text { code } else { &[] };
+        for (name_and_bytes, image) in [(&b"\x63ptx\x5a"[..], ptx), (b"\x65cubin\x5a", code)] {
+            let len = u32::try_from(image.len() + 1).ok()?.to_be_bytes();
+            let parts = [name_and_bytes, &len, image, &[0]];
+            parts.into_iter().try_for_each(|part| out.write_all(part)).ok()?;
+        }
+        Some(())
     }
 
     #[cfg(test)]
     pub fn first_loaded(&self) -> Vec<u8> {
         self.cubin.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ptx_is_also_where_cubecl_turns_after_a_refusal() {
+        let mut out = [&[0xa2][..], &[0; 64]].concat();
+        Entry::write_code(b"ret;", &mut out[1..]).unwrap();
+        let fields: std::collections::BTreeMap<String, Vec<c_char>> =
+            ciborium::from_reader(&out[..]).unwrap();
+        assert_eq!((fields["ptx"].len(), &fields["ptx"]), (5, &fields["cubin"]));
     }
 }

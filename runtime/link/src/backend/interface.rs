@@ -170,6 +170,9 @@ pub trait Backend: Send + Sync {
     /// Has machine code made, if it can be, for a kernel of the disk cache that lacks it.
     fn improve_later(&self, _shelf: &Shelf, _key: Key, _device: &Device) {}
 
+    /// Abandons that work, for the exit.
+    fn stop_improving(&self) {}
+
     /// The devices that tuning results may be about, given the store's `namespaces`.
     fn tuned_devices(&self, measured: &Measured, namespaces: &[String]) -> Vec<Device>;
 

@@ -216,7 +216,7 @@ impl Backend for Cuda {
         matches!(device, Device::Cuda(_)) && stand_in::is_in_use()
     }
 
-    fn finish(&self) {
+    fn stop_improving(&self) {
         self.assembler.iter().for_each(Assembler::stop);
     }
 
