@@ -46,7 +46,7 @@ fn kilobytes(site: &Site, file: &str) -> f64 {
     site.path(file).metadata().unwrap().len() as f64 / 1e3
 }
 
-/// Makes CubeCL's bundle and three of ours, and returns the times of the JIT start behind CubeCL's.
+/// Makes CubeCL's bundle and four of ours, and returns the times of the JIT start behind CubeCL's.
 fn make_bundles(site: &Site) -> [f64; 2] {
     let jit = start(site, on_driver(site, DRIVER, LINE).env("FIXTURE_SETUP", "peer:warm.db"));
     let mut export = on_driver(site, DRIVER, "./fixture-0-12 peer-export:shipped.db");
@@ -55,6 +55,11 @@ fn make_bundles(site: &Site) -> [f64; 2] {
         let freeze = format!("freeze-kernels --target cuda {options} -- {LINE}");
         on_driver(site, DRIVER, &freeze).env_remove("FREEZE_KERNELS_STAND_IN_PTXAS").run().ok();
     }
+    // A freeze also races the candidates that CubeCL passes over. This has those of one start.
+    on_driver(site, DRIVER, LINE).env("FROZEN_KERNELS_CACHE", "cache").run().ok();
+    let mut export =
+        site.command(&format!("freeze-kernels cache export --out one-start -- {LINE}"));
+    export.env("FROZEN_KERNELS_CACHE", "cache").run().ok();
     site.tool(&format!("{A10G} --out no-gpu -- {LINE}")).ok();
     jit
 }
@@ -75,7 +80,7 @@ pub fn measure() {
         [&|| peer(site, UPDATED_DRIVER)[1], &|| ours(site, UPDATED_DRIVER, "device")[1]],
     );
     let their_size = kilobytes(site, "shipped.db");
-    let [size, pruned_size] = ["device", "pruned"]
+    let [size, pruned_size, one_start_size] = ["device", "pruned", "one-start"]
         .map(|folder| kilobytes(site, &format!("{folder}/cuda-nvidia-a10g.fkb")));
 
     figure("JIT, to the first result", jit, "s");
@@ -91,6 +96,7 @@ pub fn measure() {
     figure("CubeCL's bundle, size", their_size, "kB");
     figure("Frozen on the device, size", size, "kB");
     target("Size against CubeCL's bundle", size / their_size, "x", AtMost(0.2));
+    figure("The same with the kernels of one start, as it has", one_start_size / their_size, "x");
     figure("The same with `--prune`", pruned_size / their_size, "x");
     figure("The same frozen without a GPU", kilobytes(site, "no-gpu/a10g.fkb") / their_size, "x");
 }

@@ -10,6 +10,8 @@ use std::fmt;
 const RUNNERS: [&str; 5] = ["cuda", "wgpu", "hip", "metal", "cpu"];
 /// A crate that every copy has.
 const BASE: &str = "environment";
+/// No more of a path is needed.
+const LONGEST: usize = 64;
 /// The package of the runtime for each minor version.
 const PACKAGES: [(&str, &str); 2] =
     [("0.11", "frozen-kernels"), ("0.12", "frozen-kernels-cubecl-0-12")];
@@ -58,7 +60,7 @@ pub struct Rival {
 
 /// The crate and its copy, from what follows `cubecl-` in a path.
 fn crate_in(after_prefix: &[u8]) -> Option<(&str, Copy)> {
-    let text = after_prefix[..after_prefix.len().min(64)].utf8_chunks().next()?.valid();
+    let text = after_prefix[..after_prefix.len().min(LONGEST)].utf8_chunks().next()?.valid();
     let (folder, _) = text.split_once('/').filter(|(_, rest)| rest.starts_with("src/"))?;
     match folder.split_once('-') {
         None => Some((folder, Copy::Checkout)),
@@ -71,19 +73,39 @@ fn crate_in(after_prefix: &[u8]) -> Option<(&str, Copy)> {
 impl Copies {
     /// Those whose paths stand in these parts of a program.
     pub fn in_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        const PREFIX: &str = "/cubecl-";
         let mut copies = Self::default();
-        for part in parts {
-            let paths = memchr::memmem::find_iter(part, PREFIX);
-            for (name, copy) in paths.filter_map(|at| crate_in(&part[at + PREFIX.len()..])) {
-                if name == BASE {
-                    copies.all.insert(copy);
-                } else if RUNNERS.contains(&name) {
-                    copies.running.insert(copy);
-                }
+        parts.into_iter().for_each(|part| copies.add(part));
+        copies
+    }
+
+    /// Whether CubeCL `version` is among those that run kernels. The search spreads out from the
+    /// address `near`, and ends when it knows.
+    pub fn any_runs<'a>(
+        version: &str,
+        parts: impl IntoIterator<Item = &'a [u8]>,
+        near: usize,
+    ) -> bool {
+        const STEP: usize = 64 << 10;
+        let windows_of = |part: &'a [u8]| {
+            let window = move |start| &part[start..part.len().min(start + STEP + LONGEST)];
+            (0..part.len()).step_by(STEP).map(window)
+        };
+        let mut windows = Vec::from_iter(parts.into_iter().flat_map(windows_of));
+        windows.sort_by_key(|window| window.as_ptr().addr().abs_diff(near));
+        let wanted = Copy::of(version);
+        windows.into_iter().any(|window| Self::in_parts([window]).running.contains(&wanted))
+    }
+
+    fn add(&mut self, part: &[u8]) {
+        const PREFIX: &str = "/cubecl-";
+        let paths = memchr::memmem::find_iter(part, PREFIX);
+        for (name, copy) in paths.filter_map(|at| crate_in(&part[at + PREFIX.len()..])) {
+            if name == BASE {
+                self.all.insert(copy);
+            } else if RUNNERS.contains(&name) {
+                self.running.insert(copy);
             }
         }
-        copies
     }
 
     /// The rival of a runtime whose CubeCL says that it is `version`.
@@ -164,6 +186,15 @@ mod tests {
         let paths = "/cubecl-environment/src/ /cubecl-environment-0.11.4/src/ /cubecl-cuda/src/";
         let rival = Copies::in_parts([paths.as_bytes()]).rival_of("0.12.0-pre.1").unwrap();
         assert!(rival.message("it").ends_with("Depend on frozen-kernels in its place"));
+    }
+
+    #[test]
+    fn a_path_is_found_wherever_it_lies() {
+        for before in (65_490..65_540).chain([0, 300_000]) {
+            let bytes = [&vec![0; before][..], b"/cubecl-cuda-0.11.3/src/lib.rs"].concat();
+            let runs = |version| Copies::any_runs(version, [&*bytes], bytes.as_ptr().addr());
+            assert!(runs("0.11.4") && !runs("0.12.0"), "{before}");
+        }
     }
 
     #[test]

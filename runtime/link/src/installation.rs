@@ -33,8 +33,8 @@ pub trait Program {
     /// Fails if it is too late, or otherwise impossible, to take CubeCL over.
     fn check(&self) -> Result<(), Self::Error>;
 
-    /// Another copy of CubeCL that could run its kernels.
-    fn rival(&self) -> Option<Rival>;
+    /// Says so, and what to do, if only another copy of CubeCL can run its kernels.
+    fn rival(&self) -> Option<String>;
 
     /// Configures CubeCL, and gives it a store that can be filled.
     #[expect(clippy::type_complexity)]
@@ -106,10 +106,8 @@ impl Installation {
         program.check()?;
 
         let mode = Mode::new(request, settings.strict);
-        match (!mode.is_plain()).then(|| program.rival()).flatten() {
-            Some(Rival::AtWork(why)) => return Err(Refusal::OtherCubecl(why).into()),
-            Some(Rival::Present(warning)) => warn::once(&warning),
-            None => {}
+        if let Some(why) = (!mode.is_plain()).then(|| program.rival()).flatten() {
+            return Err(Refusal::OtherCubecl(why).into());
         }
         if let Mode::Recording(_) = mode {
             threads::ignore_limits();
@@ -220,12 +218,12 @@ impl Installation {
         let has_only_hit =
             self.pipeline.reporter.tally.counts().misses.is_empty() && exit == Exit::Busy;
         // The search would slow such a start down.
-        if has_only_hit && self.tool().is_none() {
+        if has_only_hit && self.mode.is_plain() {
             return;
         }
         match (self.cubecl.rival_at(exit), &self.mode) {
             (Some(Rival::AtWork(objection)), _) => self.object(&objection),
-            // `check` cannot vouch for what the other copy did on its device.
+            // `check` cannot vouch for what the other copy did.
             (Some(Rival::Present(doubt)), Mode::Observed(OnMiss::FallBack)) => self.object(&doubt),
             (Some(Rival::Present(warning)), _) => warn::once(&warning),
             (None, _) => {}

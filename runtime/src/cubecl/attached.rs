@@ -45,8 +45,8 @@ impl Program for Untouched {
         Ok(())
     }
 
-    fn rival(&self) -> Option<Rival> {
-        rival::linked()
+    fn rival(&self) -> Option<String> {
+        rival::in_our_place()
     }
 
     fn take_over(self, needs: Needs) -> Result<(Arc<dyn Cubecl>, Arc<dyn Store>), Error> {

@@ -1,14 +1,16 @@
 //! Noticing that the program's kernels go through another copy of CubeCL than ours.
 //!
 //! Cargo links two minor versions side by side, and nothing of ours runs in the other one. Its device
-//! threads give it away, and the program's constants tell its version. Searching those takes
-//! milliseconds, so it is done only on suspicion, and for strict mode and the tool.
+//! threads give it away, and the program's constants tell its version. Searching all of those
+//! takes milliseconds, so it is done only on suspicion.
 
 use super::names;
 use frozen_kernels_host::linked::Copies;
 use frozen_kernels_link::adapter::{Exit, Rival};
 use frozen_kernels_link::system::threads;
 use std::collections::BTreeSet;
+
+const PACKAGE: &str = env!("CARGO_PKG_NAME");
 
 /// The names of the threads of open devices: `DSU-<type>-<index>` and `DSD-<type>-<index>`.
 pub fn device_threads() -> Vec<String> {
@@ -29,19 +31,28 @@ pub fn at(exit: Exit) -> Option<Rival> {
     is_suspect.then(linked)?
 }
 
-/// A rival that is linked into the program.
-pub fn linked() -> Option<Rival> {
-    let rival = copies().rival_of(&names::version())?;
-    let message = rival.message(env!("CARGO_PKG_NAME"));
+/// Says so if only another copy can run the program's kernels.
+pub fn in_our_place() -> Option<String> {
+    // The linker puts the constants of Rust crates together, so ours shows where to look first.
+    let near = PACKAGE.as_ptr().addr();
+    if Copies::any_runs(&names::version(), constants(), near) {
+        return None;
+    }
+    match linked()? {
+        Rival::AtWork(message) => Some(message),
+        Rival::Present(_) => None,
+    }
+}
+
+fn linked() -> Option<Rival> {
+    let rival = Copies::in_parts(constants()).rival_of(&names::version())?;
+    let message = rival.message(PACKAGE);
     Some(if rival.is_alone() { Rival::AtWork(message) } else { Rival::Present(message) })
 }
 
-#[cfg(target_os = "linux")]
-fn copies() -> Copies {
-    Copies::in_parts(frozen_kernels_link::system::memory::Layout::of_this_file().constants())
-}
-
-#[cfg(not(target_os = "linux"))]
-fn copies() -> Copies {
-    Copies::in_parts([])
+fn constants() -> Vec<&'static [u8]> {
+    #[cfg(target_os = "linux")]
+    return frozen_kernels_link::system::memory::Layout::of_this_file().constants().collect();
+    #[cfg(not(target_os = "linux"))]
+    Vec::new()
 }
