@@ -30,7 +30,7 @@ pub trait Cubecl: Send + Sync {
     /// Puts one together again, at the start of `out`.
     fn write_tuning(&self, verdict: &Verdict, out: &mut [u8]) -> Option<()>;
 
-    /// Another copy of CubeCL that seems to have opened a device.
+    /// Another copy of CubeCL that may have run kernels.
     fn rival_at(&self, exit: Exit) -> Option<Rival>;
 }
 

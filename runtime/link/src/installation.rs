@@ -2,7 +2,7 @@
 
 use crate::adapter::{Cubecl, Exit, Needs, Rival, Store};
 use crate::backend::Backend;
-use crate::mode::{Mode, OnMiss};
+use crate::mode::Mode;
 use crate::pipeline::{Ends, Pipeline, Plan};
 use crate::report::Tool;
 use crate::settings::Settings;
@@ -221,12 +221,10 @@ impl Installation {
         if has_only_hit && self.mode.is_plain() {
             return;
         }
-        match (self.cubecl.rival_at(exit), &self.mode) {
-            (Some(Rival::AtWork(objection)), _) => self.object(&objection),
-            // `check` cannot vouch for what the other copy did.
-            (Some(Rival::Present(doubt)), Mode::Observed(OnMiss::FallBack)) => self.object(&doubt),
-            (Some(Rival::Present(warning)), _) => warn::once(&warning),
-            (None, _) => {}
+        match self.cubecl.rival_at(exit) {
+            Some(Rival::AtWork(objection)) => self.object(&objection),
+            Some(Rival::Present(warning)) => warn::once(&warning),
+            None => {}
         }
     }
 

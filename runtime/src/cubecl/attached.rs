@@ -39,7 +39,7 @@ impl Program for Untouched {
             return Err(Error::UnknownCubecl(names::version()));
         }
         // Opening a device reads the configuration too; only then does a device thread exist.
-        if config::exists() && !rival::device_threads().is_empty() {
+        if config::exists() && rival::has_device_threads() {
             return Err(Error::AlreadyStarted);
         }
         Ok(())

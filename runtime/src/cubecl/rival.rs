@@ -8,27 +8,17 @@ use super::names;
 use frozen_kernels_host::linked::Copies;
 use frozen_kernels_link::adapter::{Exit, Rival};
 use frozen_kernels_link::system::threads;
-use std::collections::BTreeSet;
 
 const PACKAGE: &str = env!("CARGO_PKG_NAME");
 
-/// The names of the threads of open devices: `DSU-<type>-<index>` and `DSD-<type>-<index>`.
-pub fn device_threads() -> Vec<String> {
-    let names = threads::all().into_iter().map(|thread| thread.name);
-    names.filter(|name| name.starts_with("DSU-") || name.starts_with("DSD-")).collect()
+/// Whether any copy has opened a device, whose threads are `DSU-<type>-<index>` and `DSD-...`.
+pub fn has_device_threads() -> bool {
+    threads::all().iter().any(|it| it.name.starts_with("DSU-") || it.name.starts_with("DSD-"))
 }
 
-/// A rival that seems to have opened a device.
+/// An idle exit is suspect only if some copy has opened a device.
 pub fn at(exit: Exit) -> Option<Rival> {
-    let is_suspect = match exit {
-        Exit::Idle => !device_threads().is_empty(),
-        // Each copy has its own threads for a device, though their helpers inherit their names too.
-        Exit::Busy => {
-            let names = device_threads();
-            BTreeSet::from_iter(&names).len() < names.len()
-        }
-    };
-    is_suspect.then(linked)?
+    (exit == Exit::Busy || has_device_threads()).then(linked)?
 }
 
 /// Says so if only another copy can run the program's kernels.
