@@ -117,19 +117,45 @@ mod tests {
     use frozen_kernels_bundle::Bundle;
     use std::fs;
 
+    fn fixtures() -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
+    }
+
+    fn copy_into(dir: &Path, base: &Path, file: &Path) -> PathBuf {
+        let copy = dir.join(file.strip_prefix(base).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(file, &copy).unwrap();
+        copy
+    }
+
     fn files_below(dir: &Path, extension: &str) -> Vec<PathBuf> {
         let files = walkdir::WalkDir::new(dir).into_iter().flatten().map(|file| file.into_path());
         files.filter(|file| file.extension().is_some_and(|its| its == extension)).collect()
     }
 
     #[test]
+    fn an_entry_of_version_1_still_serves() {
+        let (dir, fixtures) = (tempfile::tempdir().unwrap(), fixtures());
+        let [entry] = files_below(&fixtures.join("assemblies-1"), "cbor").try_into().unwrap();
+        let file = fs::read(copy_into(dir.path(), &fixtures, &entry)).unwrap();
+        let key = entry.file_stem().unwrap().to_str().unwrap().parse().unwrap();
+        let stored = decode(&file, key).unwrap();
+        assert!(
+            stored.machine.as_ref().unwrap().blob.decompress().unwrap().starts_with(b"\x7fELF")
+        );
+
+        let [any] = files_below(&fixtures, "fkb").try_into().unwrap();
+        let (any, ptx) = (Bundle::open(&any).unwrap(), stored.portable.decompress().unwrap());
+        let assemblies = Assemblies::new(dir.path(), "12.9.86".parse().unwrap());
+        assert_eq!(assemblies.get(any.manifest(), &ptx), Some(stored));
+    }
+
+    #[test]
     fn an_entry_of_the_earlier_form_serves_and_is_carried_over() {
         let dir = tempfile::tempdir().unwrap();
-        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/assembly-cache-1");
+        let fixture = fixtures().join("assembly-cache-1");
         let [entry] = files_below(&fixture, "fkb").try_into().unwrap();
-        let copy = dir.path().join(entry.strip_prefix(&fixture).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::copy(&entry, &copy).unwrap();
+        let copy = copy_into(dir.path(), &fixture, &entry);
         let entry = Bundle::open(&entry).unwrap();
         let kernel = entry.whole_kernel(&entry.entries(Kind::KERNEL).next().unwrap()).unwrap();
         let ptx = kernel.portable.blob.decompress().unwrap();
