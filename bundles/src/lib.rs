@@ -42,6 +42,8 @@ pub mod limits;
 mod manifest;
 #[doc(hidden)]
 pub mod matching;
+#[doc(hidden)]
+pub mod profile;
 mod read;
 mod source;
 mod text;

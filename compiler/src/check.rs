@@ -1,16 +1,20 @@
 //! Checking: running the program as production would, and failing if anything had to compile.
 
+use crate::profile::{self, Gate};
 use crate::run::{Effort, Run, Setup, UNEXPLORED};
 use crate::stand_in::{Journal, Machine};
 use crate::target::CardSpec;
 use crate::{Error, Execution, Runner, Target, Workload, backend};
+use frozen_kernels_bundle::Bundle;
 use frozen_kernels_bundle::cuda::DriverVersion;
+use frozen_kernels_bundle::profile::{Model, Profile};
 use frozen_kernels_host::report::Report;
 use frozen_kernels_host::session::Request;
 use frozen_kernels_host::vars;
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The seeds for a program that tunes. A freeze uses 0.
 const DEFAULT_SEEDS: [u64; 4] = [1, 2, 3, 4];
@@ -28,13 +32,17 @@ pub struct CheckOptions {
     pub driver: Option<DriverVersion>,
     /// Seeds of the stand-in's timings. By default one, or several if the program tunes.
     pub seeds: Vec<u64>,
+    /// Profiles, whose misses must be frozen now.
+    pub profiles: Vec<PathBuf>,
+    /// Whether a run that tunes fails.
+    pub deny_tuning: bool,
 }
 
 /// The verdict on all runs.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Checked {
-    /// Whether every run passed.
+    /// Whether every run passed, and no miss of a profile remains.
     pub ok: bool,
     /// The report of the first run that failed, or else of the first run.
     #[serde(flatten)]
@@ -43,6 +51,8 @@ pub struct Checked {
     pub execution: Execution,
     /// The newest of the runs' `program_oldest_driver`.
     pub program_oldest_driver: Option<DriverVersion>,
+    /// The verdict on the profiles' misses, if there are profiles.
+    pub profile: Option<Gate>,
     /// Every run.
     pub runs: Vec<CheckedRun>,
 }
@@ -63,6 +73,8 @@ pub struct CheckedRun {
     pub program_oldest_driver: Option<DriverVersion>,
     /// What the stand-in was handed.
     pub stand_in: Option<Journal>,
+    #[serde(skip)]
+    models: Vec<Model>,
     /// The runtime's report.
     #[serde(flatten)]
     pub report: Report,
@@ -71,7 +83,7 @@ pub struct CheckedRun {
 /// Runs each workload as each card of each target, without the disk cache. `finished` is called
 /// after every run.
 ///
-/// An architecture runs as one card for each SM count.
+/// An architecture runs as one card for each SM count, and as each card of the profiles.
 pub fn check(
     runner: &Runner,
     targets: &[Target],
@@ -81,14 +93,15 @@ pub fn check(
 ) -> Result<Checked, Error> {
     let checker = Checker { runner, options, variables: variables(targets, options)?, finished };
     let mut runs = Vec::<CheckedRun>::new();
-    for target in targets {
+    let profile = profile::files::read_all(&options.profiles)?;
+    for target in &profile::targets::widened(targets, &profile) {
         let cards = match target {
             Target::Attached(backend) if backend.attached().is_empty() => {
                 return Err(Error::NoDevice(backend.without_device()));
             }
             Target::Attached(_) => vec![None],
             Target::Simulated(target) if target.is_architecture => {
-                target.distinct_cards().into_iter().map(Some).collect()
+                profile::targets::telling_cards(target, &profile).into_iter().map(Some).collect()
             }
             Target::Simulated(target) => target.cards.iter().cloned().map(Some).collect(),
         };
@@ -101,8 +114,27 @@ pub fn check(
         .flat_map(|run| &run.stand_in)
         .for_each(|journal| execution.absorb(&journal.execution));
     let program_oldest_driver = runs.iter().filter_map(|run| run.program_oldest_driver).max();
-    let ok = failed.is_none() && !runs.is_empty();
-    Ok(Checked { ok, report, execution, program_oldest_driver, runs })
+    let profile = (!options.profiles.is_empty()).then(|| gate(&profile, &runs)).transpose()?;
+    let is_open = profile.as_ref().is_none_or(|gate| gate.missing.is_empty());
+    let ok = failed.is_none() && !runs.is_empty() && is_open;
+    Ok(Checked { ok, report, execution, program_oldest_driver, profile, runs })
+}
+
+/// Holds the profile against the bundles that the runs took kernels from.
+fn gate(profile: &Profile, runs: &[CheckedRun]) -> Result<Gate, Error> {
+    let used = runs.iter().flat_map(|run| &run.report.bundles).filter(|bundle| bundle.used > 0);
+    let paths = BTreeSet::from_iter(used.map(|bundle| Path::new(&bundle.path)));
+    let open = |path| {
+        Bundle::open(path).map_err(|cause| {
+            Error::Usage(format!(
+                "cannot hold the profile against {}: {cause}. Name the bundles' files with --bundles",
+                path.display()
+            ))
+        })
+    };
+    let bundles = paths.into_iter().map(open).collect::<Result<Vec<_>, _>>()?;
+    let models = runs.iter().flat_map(|run| run.models.clone()).collect();
+    Ok(Gate::of(profile, &models, &bundles))
 }
 
 struct Checker<'a> {
@@ -175,6 +207,12 @@ impl Checker<'_> {
             let times_itself = run.times_itself();
             let mut run = judge(&setup, &run);
             run.warnings.extend((times_itself && setup.ties).then(|| UNEXPLORED.into()));
+            if self.options.deny_tuning && run.report.tuning.measured > 0 {
+                run.faults.push(format!(
+                    "{} of its tuning results were measured. Freeze with a profile of this card and workload",
+                    run.report.tuning.measured
+                ));
+            }
             (self.finished)(&run);
             let tunes = (times_itself && !setup.ties || run.report.tuning.measured > 0)
                 && run.faults.is_empty();
@@ -195,6 +233,7 @@ fn variables(
     // Strict mode would stop at the first miss, and the user wants to see them all.
     let mut variables =
         vec![(vars::CACHE, "off".into()), (vars::STRICT, "0".into()), (vars::EXPLAIN, "1".into())];
+    variables.push((vars::PROFILE, OsString::new()));
     if !options.bundles.is_empty() {
         let absolute = options
             .bundles
@@ -266,6 +305,7 @@ fn judge(setup: &Setup, run: &Run) -> CheckedRun {
             .collect(),
         program_oldest_driver,
         stand_in: run.journal.clone(),
+        models: run.outcomes().flat_map(|outcome| &outcome.devices).map(Model::of).collect(),
         report,
     }
 }

@@ -27,7 +27,7 @@ struct Queue {
 impl Queue {
     fn add_new(&mut self, stock: &Stock) {
         let visited = self.visited.entry(stock.shelf.dir().to_owned()).or_default();
-        for key in stock.shelf.keys().filter(|&key| visited.insert(key)) {
+        for key in stock.keys().filter(|&key| visited.insert(key)) {
             let Some(kernel) = stock.kernel(key) else { continue };
             if self.modules.insert(kernel.portable.blob.digest()) {
                 let len = stock.shelf.record(key).map_or(0, |record| record.portable.blob.len);

@@ -17,6 +17,7 @@ struct Fields {
     out: Option<PathBuf>,
     program: Option<PathBuf>,
     execute: Option<Spanned<Word>>,
+    profiles: Vec<PathBuf>,
     cargo: CargoOptions,
     workloads: BTreeMap<String, WorkloadFields>,
 }
@@ -36,6 +37,7 @@ pub struct Config {
     pub out: Option<PathBuf>,
     pub program: Option<PathBuf>,
     pub execute: Option<Execute>,
+    pub profiles: Vec<PathBuf>,
     pub cargo: CargoOptions,
     /// The workloads, still without their program.
     pub workloads: Vec<Workload>,
@@ -54,7 +56,8 @@ impl Config {
     /// Reads the file. Paths in it, and its workloads' working folder, are the file's folder.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let file = TomlFile::read(path)?;
-        let Fields { targets, out, program, execute, mut cargo, workloads } = file.parse()?;
+        let Fields { targets, out, program, execute, profiles, mut cargo, workloads } =
+            file.parse()?;
         let path = std::path::absolute(path).map_err(Error::io("find", path))?;
         let base = path.parent().unwrap_or(&path);
 
@@ -78,6 +81,7 @@ impl Config {
             program: program
                 .map(|program| if is_path(&program) { base.join(program) } else { program }),
             execute: execute.map(|word| file.value(&word, str::parse)).transpose()?,
+            profiles: profiles.iter().map(|path| base.join(path)).collect(),
             cargo,
             workloads: workloads.into_iter().map(workload).collect(),
         })

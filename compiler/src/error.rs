@@ -36,6 +36,8 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("{}: {cause}", path.display())]
     Bundle { path: PathBuf, cause: frozen_kernels_bundle::Error },
+    #[error("{}: {problem}", path.display())]
+    Profile { path: PathBuf, problem: String },
     #[error(
         "cannot append to {}: {cause}. Leave out --append to replace it", path.display()
     )]

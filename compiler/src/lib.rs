@@ -25,8 +25,10 @@ mod error;
 mod executable;
 mod execution;
 mod freeze;
+mod lane;
 mod options;
 mod pack;
+mod profile;
 mod record;
 mod replays;
 mod run;
@@ -43,5 +45,6 @@ pub use execution::{Execute, Execution, KernelFault, SkipReason, UncomputedRead}
 pub use freeze::{Frozen, export, freeze};
 pub use options::{FreezeOptions, Progress};
 pub use pack::Packed;
+pub use profile::{Gate, MissedKernel, ProfileUse};
 pub use run::{Input, Runner, Show, Workload};
 pub use target::Target;

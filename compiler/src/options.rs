@@ -21,8 +21,10 @@ pub struct FreezeOptions {
     pub no_libdevice: bool,
     /// Keep what an existing bundle of the same build holds.
     pub append: bool,
-    /// On a real device, drop the candidates that lost.
+    /// Drop the candidates that lost, on a real device or by a profile.
     pub prune: bool,
+    /// Profiles, whose winners go into the bundles of their cards.
+    pub profiles: Vec<PathBuf>,
     /// How many programs and assemblers run at once. By default one a core.
     pub jobs: Option<NonZero<usize>>,
     /// A folder that keeps assembled code between freezes.

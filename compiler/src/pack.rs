@@ -2,17 +2,17 @@
 
 use crate::backend::cuda::name_cards;
 use crate::compile::Modules;
-use crate::record::{Lane, Recorded};
+use crate::lane::{Lane, Recorded, Role};
 use crate::spool::Stock;
 use crate::staging::Staging;
 use crate::stand_in::RecentCall;
 use crate::target::{CardSpec, Simulated};
 use crate::{Error, backend};
 use frozen_kernels_bundle::cuda::DriverVersion;
+use frozen_kernels_bundle::profile::Profile;
 use frozen_kernels_bundle::{BuildId, Bundle, CardSet, Code, Kernel, Key, Kind, Manifest, Writer};
 use frozen_kernels_host::cache::Shelf;
 use serde::Serialize;
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -80,7 +80,7 @@ impl Draft {
         modules: &Modules,
     ) -> Duration {
         let mut assembly_time = Duration::ZERO;
-        for key in stock.shelf.keys().filter(wanted) {
+        for key in stock.keys().filter(wanted) {
             let Some(kernel) = stock.kernel(key) else { continue };
             // What only a witness launched was not compiled, and is not wanted.
             let Some(finished) = modules.result(&kernel) else { continue };
@@ -112,52 +112,64 @@ impl Draft {
         self.add_rejected(recorded, &stock.shelf, cards);
     }
 
-    /// The bundle of a simulated target. It takes no tuning result: those timings were made up.
+    /// Adds what a lane on the stand-in has recorded, for `cards`.
+    fn add_lane(&mut self, lane: &Lane, build: &BuildId, cards: CardSet, modules: &Modules) {
+        let Some((stock, recorded)) = lane.stocks(build).pop().zip(lane.recorded(build)) else {
+            return;
+        };
+        self.assembly_time = self.add_stock(&stock, cards, |_| true, modules);
+        self.compile_time = recorded.compile_time;
+        self.newest_call = self.newest_call.max(recorded.newest_call);
+        self.add_rejected(recorded, &stock.shelf, cards);
+    }
+
+    /// The bundle of a simulated target. Its only tuning results are the profile's, since the
+    /// stand-in's timings are made up.
     ///
-    /// Cards without a lane of their own get the kernels that all lanes have.
+    /// An architecture's cards without a lane of their own get the kernels that all lanes have.
     pub fn simulated(
         target: &Simulated,
         build: &BuildId,
         lanes: &[&Lane],
+        profile: &Profile,
         modules: &Modules,
     ) -> Option<Self> {
         let cards: Vec<_> = target.cards.iter().cloned().chain(target.witnesses()).collect();
         let mut manifest = lanes.iter().find_map(|lane| lane.spool.of(build).pop())?.shelf.manifest;
         manifest.target = target.name.clone();
         name_cards(&mut manifest.platform, &cards);
+        let (tuned, untuned): (Vec<&Lane>, Vec<&Lane>) =
+            lanes.iter().partition(|lane| lane.role == Role::Tuned);
         let lane_of = |card: &CardSpec| {
-            let mut machines = lanes.iter().map(|lane| lane.machine.as_ref());
-            machines.position(|m| m.is_some_and(|m| m.cards[0].sms == card.sms))
+            untuned.iter().position(|lane| lane.card().is_some_and(|its| its.sms == card.sms))
         };
         let cards_of = |lane| (0..cards.len()).filter(|&i| lane_of(&cards[i]) == lane).collect();
+
         let mut draft = Self::new(manifest, modules);
-        for (position, lane) in lanes.iter().enumerate().rev() {
-            let Some((stock, recorded)) = lane.spool.of(build).pop().zip(lane.recorded(build))
-            else {
-                continue;
-            };
-            let served = cards_of(Some(position));
-            draft.assembly_time = draft.add_stock(&stock, served, |_| true, modules);
-            draft.compile_time = recorded.compile_time;
-            draft.newest_call = draft.newest_call.max(recorded.newest_call);
-            draft.add_rejected(recorded, &stock.shelf, served);
-        }
-        if cards_of(None) != CardSet::NONE {
-            draft.add_common(lanes, build, cards_of(None), modules);
+        for (position, lane) in untuned.iter().enumerate().rev() {
+            draft.add_lane(lane, build, cards_of(Some(position)), modules);
         }
         if target.is_architecture {
+            if cards_of(None) != CardSet::NONE {
+                draft.add_common(&untuned, build, cards_of(None), modules);
+            }
             draft.writer.generalise((0..cards.len()).collect());
+        }
+        for lane in tuned {
+            let own = cards.iter().position(|card| lane.card() == Some(card)).into_iter().collect();
+            draft.add_lane(lane, build, own, modules);
+            let tunings = lane.recorded(build).map(|recorded| recorded.races.to_ship(profile));
+            tunings.into_iter().flatten().for_each(|tuning| draft.writer.add_tuning(own, tuning));
         }
         draft.writer.keep_cards(target.cards.len());
         Some(Self { is_simulated: true, ..draft })
     }
 
     /// The bundle of one device's shelves of real kernels, with what it measured.
-    pub fn of_device(stocks: &[Stock], needed: Option<&BTreeSet<Key>>, modules: &Modules) -> Self {
+    pub fn of_device(stocks: &[Stock], modules: &Modules) -> Self {
         let manifest @ Manifest { build, target, platform, .. } = &stocks[0].shelf.manifest;
         let (mut draft, card) = (Self::new(manifest.clone(), modules), CardSet::only(0));
-        let wanted = |key: &Key| needed.is_none_or(|needed| needed.contains(key));
-        let add = |stock| draft.add_stock(stock, card, wanted, modules);
+        let add = |stock| draft.add_stock(stock, card, |_| true, modules);
         draft.assembly_time = stocks.iter().map(add).sum();
         let tunings = stocks[0].cache.tunings(build).into_iter().filter(|(measured, _)| {
             measured.target == *target
@@ -175,9 +187,8 @@ impl Draft {
         modules: &Modules,
     ) -> Result<Vec<Self>, Error> {
         let mut drafts = Vec::new();
-        for stock in lane.spool.of(build) {
-            let (stocks, needed) = (std::slice::from_ref(&stock), recorded.needed.as_ref());
-            let mut draft = Self::of_device(stocks, needed, modules);
+        for stock in lane.stocks(build) {
+            let mut draft = Self::of_device(std::slice::from_ref(&stock), modules);
             draft.compile_time = recorded.compile_time;
             let driver_part = lane.backend.pack_driver_part(&mut draft.writer, stock.cache);
             driver_part.map_err(Error::bundle(lane.spool.dir()))?;

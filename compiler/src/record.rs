@@ -1,61 +1,28 @@
 //! Recording: running the workloads as one card until they show no new kernel.
 
-use crate::backend::{Backend, Toolchains};
+use crate::backend::Toolchains;
+use crate::lane::{self, Lane, Recording, Role};
+use crate::profile::coverage::Fate;
+use crate::profile::settle;
 use crate::replays::{self, Evidence, Schedule};
 use crate::run::{Effort, Run, Runner, Setup, UNEXPLORED, Workload};
-use crate::spool::Spool;
-use crate::stand_in::{Machine, RecentCall};
+use crate::stand_in::Machine;
 use crate::{Error, Execution, FreezeOptions, Progress};
-use frozen_kernels_bundle::{BuildId, Key};
+use frozen_kernels_bundle::profile::Profile;
 use frozen_kernels_host::session::{Replay, Request};
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use tempfile::TempDir;
 
 /// Replays take seeds from here on, far from those that people give to `check`.
 const REPLAY_SEEDS: u64 = 1 << 40;
-
-/// One device to record as, and the spool that receives its kernels.
-pub struct Lane {
-    pub backend: &'static dyn Backend,
-    /// `None` for the real device.
-    pub machine: Option<Machine>,
-    pub spool: Spool,
-    /// Whether its kernels are only compared with those of other lanes.
-    pub is_witness: bool,
-    /// Set once its runs have succeeded.
-    pub recording: OnceLock<Recording>,
-}
-
-impl Lane {
-    pub fn recorded(&self, build: &BuildId) -> Option<&Recorded> {
-        self.recording.get()?.get(build)
-    }
-}
-
-/// What one executable or library did in a lane.
-#[derive(Default)]
-pub struct Recorded {
-    pub object: PathBuf,
-    pub rejected: BTreeSet<Key>,
-    /// With pruning, the kernels that the winners need.
-    pub needed: Option<BTreeSet<Key>>,
-    pub compile_time: Duration,
-    pub newest_call: Option<RecentCall>,
-    /// Whether it has a tuner of its own, which may launch more kernels in one run than in the next.
-    pub wanders: bool,
-}
-
-/// What a lane's runs did, by build.
-pub type Recording = BTreeMap<BuildId, Recorded>;
 
 pub struct Recorder<'a> {
     pub runner: &'a Runner,
     workloads: &'a [Workload],
     toolchains: &'a Toolchains<'a>,
     options: &'a FreezeOptions,
+    profile: &'a Profile,
     progress: &'a (dyn Fn(Progress) + Sync),
     /// What the stand-in has computed, in all lanes.
     execution: Mutex<Execution>,
@@ -87,10 +54,20 @@ impl<'a> Recorder<'a> {
         workloads: &'a [Workload],
         toolchains: &'a Toolchains<'a>,
         options: &'a FreezeOptions,
+        profile: &'a Profile,
         progress: &'a (dyn Fn(Progress) + Sync),
     ) -> Self {
         let (execution, failed_witnesses) = Default::default();
-        Self { runner, workloads, toolchains, options, progress, execution, failed_witnesses }
+        Self {
+            runner,
+            workloads,
+            toolchains,
+            options,
+            profile,
+            progress,
+            execution,
+            failed_witnesses,
+        }
     }
 
     /// What the stand-in has computed.
@@ -108,7 +85,7 @@ impl<'a> Recorder<'a> {
                 | Error::NoLibdevice(_)
                 | Error::NothingLaunched(_)
                 | Error::NothingRecorded { .. },
-            ) if lane.is_witness => {
+            ) if lane.role == Role::Witness => {
                 let cards = lane.machine.iter().flat_map(|machine| &machine.cards);
                 self.failed_witnesses.lock().unwrap().extend(cards.map(|card| card.name.clone()));
             }
@@ -139,21 +116,79 @@ impl<'a> Recorder<'a> {
         let mut take =
             Take { lane, recording: Recording::new(), memories, evidence: Evidence::default() };
         self.round(&mut take, None, is_first)?;
+        let has_profile = lane.role == Role::Tuned && !self.profile.is_empty();
+        if has_profile {
+            self.settle(&mut take)?;
+        }
         if lane.machine.is_some() {
-            self.replay(&mut take)?;
+            self.replay(&mut take, || false)?;
             if take.evidence.times_itself && take.evidence.is_large {
                 (self.progress)(Progress::Warning(UNEXPLORED.into()));
             }
         } else if self.options.prune {
             self.find_needed(&mut take)?;
         }
+        if has_profile {
+            self.keep_what_was_missed(&mut take)?;
+        }
         Ok(take.recording)
     }
 
+    /// Runs again with the profile's winners in place, until they lead to no further race that it
+    /// settles. That ends, since each of its winners settles one race of a table.
+    fn settle(&self, take: &mut Take) -> Result<(), Error> {
+        let Lane { spool, machine, .. } = take.lane;
+        loop {
+            let mut has_settled = false;
+            for (build, recorded) in &mut take.recording {
+                has_settled |= recorded.races.settle(self.profile, spool, build);
+            }
+            if !has_settled {
+                return Ok(());
+            }
+            for (build, recorded) in &mut take.recording {
+                recorded.races.restart(spool, build, machine.is_some())?;
+                if self.options.prune {
+                    recorded.start_pruning();
+                }
+            }
+            self.round(take, None, false)?;
+        }
+    }
+
+    /// Production also misses kernels that prepare a race, and those of winners that a later run
+    /// has displaced. No workload could bring those back, so they are sought under other winners,
+    /// and pruning spares them.
+    fn keep_what_was_missed(&self, take: &mut Take) -> Result<(), Error> {
+        let Lane { spool, machine, .. } = take.lane;
+        let fates = |build| settle::misses(self.profile, spool, build);
+        let builds = Vec::from_iter(take.recording.keys().cloned());
+        let has_all = || builds.iter().flat_map(fates).all(|fate| fate != Fate::Missing);
+        let needed = Vec::from_iter(take.recording.values_mut().map(|it| it.needed.take()));
+
+        let has_settled = take.recording.values().any(|it| it.races.has_settled_any());
+        if machine.is_some() && has_settled && !has_all() {
+            builds.iter().for_each(|build| spool.forget_tunings(build));
+            self.round(take, None, false)?;
+            self.replay(take, has_all)?;
+        }
+        for (build, mut needed) in builds.iter().zip(needed) {
+            let found = fates(build).into_iter().filter_map(Fate::key);
+            if let Some(needed) = &mut needed {
+                needed.extend(found);
+            }
+            take.recording.entry(build.clone()).or_default().needed = needed;
+        }
+        Ok(())
+    }
+
     /// Known kernels come from the spool, which makes these runs short.
-    fn replay(&self, take: &mut Take) -> Result<(), Error> {
+    fn replay(&self, take: &mut Take, is_done: impl Fn() -> bool) -> Result<(), Error> {
         let mut schedule = Schedule::default();
         for _ in 0..replays::MAX {
+            if is_done() {
+                return Ok(());
+            }
             let races = take.recording.keys().map(|build| take.lane.spool.widest_race(build));
             take.evidence.widest_race = races.max().unwrap_or(0);
             let Some(replay) = schedule.next(&take.evidence) else { return Ok(()) };
@@ -182,7 +217,7 @@ impl<'a> Recorder<'a> {
     fn find_needed(&self, take: &mut Take) -> Result<(), Error> {
         for (build, recorded) in take.recording.iter_mut() {
             take.lane.spool.forget_driver_files(build);
-            (recorded.needed, recorded.rejected) = (Some(BTreeSet::new()), BTreeSet::new());
+            recorded.start_pruning();
         }
         self.round(take, None, false).map(drop)
     }
@@ -232,7 +267,7 @@ impl<'a> Recorder<'a> {
             found |= run.report().jit > 0;
             take.evidence.times_itself |= run.times_itself();
             take.evidence.is_large |= run.is_large();
-            add(&mut take.recording, &run, replay.is_none());
+            lane::add(&mut take.recording, &run, replay.is_none());
         }
         Ok(found)
     }
@@ -310,23 +345,5 @@ impl<'a> Recorder<'a> {
             )));
         }
         Ok(())
-    }
-}
-
-fn add(recording: &mut Recording, run: &Run, is_cold_start: bool) {
-    for process in &run.processes {
-        let Some(build) = &process.build else { continue };
-        let recorded = recording.entry(build.clone()).or_default();
-        recorded.object = process.object.clone();
-        recorded.wanders |= run.times_itself() && run.is_large();
-        recorded.newest_call = recorded.newest_call.max(run.newest_call());
-        let Some(outcome) = &process.outcome else { continue };
-        recorded.rejected.extend(&outcome.rejected);
-        if is_cold_start {
-            recorded.compile_time += Duration::from_secs_f64(outcome.report.compile_seconds);
-        }
-        if let Some(needed) = &mut recorded.needed {
-            needed.extend(outcome.kernels.keys());
-        }
     }
 }

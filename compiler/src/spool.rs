@@ -2,8 +2,9 @@
 
 use crate::Error;
 use crate::backend::Backend;
-use frozen_kernels_bundle::{BuildId, Kernel, Key, Kind, Manifest, Verdict};
+use frozen_kernels_bundle::{BuildId, Kernel, Key, Kind, Manifest, Tuning, Verdict};
 use frozen_kernels_host::cache::{Cache, Shelf};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// What the runs as one device have compiled and measured. To their runtime it is the disk cache.
@@ -17,9 +18,15 @@ pub struct Spool {
 pub struct Stock<'a> {
     pub cache: &'a Cache,
     pub shelf: Shelf,
+    /// With pruning, the only kernels that count.
+    pub needed: Option<&'a BTreeSet<Key>>,
 }
 
 impl Stock<'_> {
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        self.shelf.keys().filter(|key| self.needed.is_none_or(|needed| needed.contains(key)))
+    }
+
     pub fn kernel(&self, key: Key) -> Option<Kernel> {
         let entry = self.cache.kernel(&self.shelf, key)?;
         entry.whole_kernel(&entry.find(Kind::KERNEL, key).next()?).ok()
@@ -46,7 +53,22 @@ impl Spool {
 
     fn ours(&self, mut shelves: Vec<Shelf>) -> Vec<Stock<'_>> {
         shelves.retain(|shelf| self.backend.owns(&shelf.manifest.platform));
-        shelves.into_iter().map(|shelf| Stock { cache: &self.cache, shelf }).collect()
+        shelves.into_iter().map(|shelf| Stock { cache: &self.cache, shelf, needed: None }).collect()
+    }
+
+    pub fn tunings(&self, build: &BuildId) -> Vec<(Manifest, Tuning)> {
+        let mut tunings = self.cache.tunings(build);
+        tunings.retain(|(manifest, _)| self.backend.owns(&manifest.platform));
+        tunings
+    }
+
+    pub fn put_tuning(&self, manifest: &Manifest, tuning: &Tuning) -> Result<(), Error> {
+        self.cache.put_tuning(manifest, tuning.clone()).map_err(Error::bundle(self.dir()))
+    }
+
+    /// Has every race run again in the next run.
+    pub fn forget_tunings(&self, build: &BuildId) {
+        self.cache.forget_tunings(build);
     }
 
     /// The most candidates that any race of `build` had.

@@ -6,7 +6,7 @@
 //! | The disk cache | [`cache`] |
 //! | The drivers and tools that are installed | [`probe`], [`ptxas`], [`driver_files`] |
 //! | The program's bundles and variables | [`find`], [`vars`] |
-//! | What the two tell each other | [`session`], [`report`] |
+//! | What the runtime tells the tool and the program | [`session`], [`report`], [`event`] |
 #![warn(missing_docs)]
 
 mod backend;
@@ -18,12 +18,12 @@ mod system;
 pub use backend::cuda::ptxas;
 pub use backend::vulkan::driver_files;
 pub use program::{find, vars};
-pub use protocol::{report, session};
+pub use protocol::{event, report, session};
 #[doc(hidden)]
 pub use {
     backend::cuda::libdevice,
-    program::linked,
-    system::{lifeline, lock, scratch},
+    program::{linked, profile_file},
+    system::{lifeline, lock, scratch, shared_file},
 };
 
 /// Asking drivers which devices are attached.

@@ -4,9 +4,10 @@ use crate::cubecl::Untouched;
 use crate::error::Error;
 use crate::kernels::Kernels;
 use cubecl_server::config::CubeClRuntimeConfig;
+use frozen_kernels_host::event::Event;
 use frozen_kernels_host::vars::CachePlace;
 use frozen_kernels_link::system::{process, warn};
-use frozen_kernels_link::{Installation, Settings};
+use frozen_kernels_link::{Installation, Listener, Settings};
 use std::borrow::Cow;
 use std::path::PathBuf;
 
@@ -89,9 +90,31 @@ impl Builder {
         self
     }
 
-    /// Writes the JSON report to `file` at exit.
+    /// Keeps the JSON report in `file`. A pipe or a terminal gets it at exit.
     pub fn report_file(mut self, file: impl Into<PathBuf>) -> Self {
         self.settings.report_file = Some(file.into());
+        self
+    }
+
+    /// Adds to the profile in `file` what a real device measures, and the kernels that no bundle
+    /// holds. `freeze-kernels --profile-use` carries both into later releases.
+    pub fn profile(mut self, file: impl Into<PathBuf>) -> Self {
+        self.settings.profile = Some(file.into());
+        self
+    }
+
+    /// Calls `callback` after each kernel that was compiled, and each tuning that was measured.
+    ///
+    /// It runs on a background thread, or on one that flushes or exits, and should return soon.
+    ///
+    /// ```no_run
+    /// let kernels = frozen_kernels::Builder::new()
+    ///     .on_event(|event| eprintln!("{:?} took {:?} in {:?}", event.work, event.took, event.labels))
+    ///     .install();
+    /// let _request = kernels.label("tokens=17");
+    /// ```
+    pub fn on_event(mut self, callback: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.settings.on_event = Some(Listener::new(callback));
         self
     }
 

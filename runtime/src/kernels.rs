@@ -26,6 +26,17 @@ impl Kernels {
         self.0?.cache_dir()
     }
 
+    /// Labels the [events](crate::Builder::on_event) of the work that begins while the result lives.
+    ///
+    /// Burn launches on threads of its own, so a label holds for the whole process, and an event
+    /// carries those of all concurrent requests.
+    pub fn label(&self, text: impl std::fmt::Display) -> Label {
+        Label(
+            self.0
+                .and_then(|installed| Some((installed, installed.add_label(|| text.to_string())?))),
+        )
+    }
+
     /// Writes what has been compiled to the disk cache now. A background thread does the same
     /// within half a second, and so does a normal exit. None of them waits more than 1.5 s for a
     /// disk that does not answer.
@@ -45,5 +56,23 @@ impl Drop for Kernels {
 impl std::fmt::Debug for Kernels {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Kernels").field("active", &self.is_active()).finish()
+    }
+}
+
+/// A label, from [`Kernels::label`] until this is dropped.
+#[must_use = "a label ends when it is dropped"]
+pub struct Label(Option<(&'static Installation, u64)>);
+
+impl Drop for Label {
+    fn drop(&mut self) {
+        if let Some((installed, number)) = self.0 {
+            installed.remove_label(number);
+        }
+    }
+}
+
+impl std::fmt::Debug for Label {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Label").finish_non_exhaustive()
     }
 }

@@ -24,10 +24,11 @@ mod version;
 pub use builder::Builder;
 pub use cubecl_server::config::CubeClRuntimeConfig;
 pub use error::Error;
+pub use frozen_kernels_host::event::{Event, Work};
 pub use frozen_kernels_host::report::{
     BundleUse, CacheUse, DriverUse, Miss, Nearest, Reason, Report, TuningUse,
 };
-pub use kernels::Kernels;
+pub use kernels::{Kernels, Label};
 
 use std::path::PathBuf;
 

@@ -85,6 +85,18 @@ fn on_vulkan_nothing_is_benchmarked_and_the_embeddings_are_right() {
 }
 
 #[test]
+fn on_vulkan_a_later_build_measures_nothing_with_the_profile_of_an_earlier_one() {
+    let (site, line) = (site_with_model(), "./embed --model model --device vulkan hello");
+    let earlier = site.command(line).env("FROZEN_KERNELS_PROFILE", "device.profile").run().ok();
+    site.change_build_id("embed");
+    let options = "--quiet --target vulkan --profile-use device.profile";
+    println!("{}", site.tool(&format!("{options} --prune -- {line}")).ok().stdout);
+    let later = site.command(line).run().warns(&[]);
+    assert_eq!((later.stdout, site.report().paid), (earlier.stdout, 0));
+    site.tool(&format!("check {options} --deny-tuning -- {line}")).ok().says("frozen now");
+}
+
+#[test]
 fn on_the_stand_in_the_embeddings_are_right_whichever_kernel_wins() {
     for (precision, bound) in [("", 1e-3), ("--half", 2e-3)] {
         let (site, line) =

@@ -15,16 +15,21 @@ mod identity;
 mod libdevice;
 mod library;
 mod linking;
+mod operating;
 mod processes;
+mod profiles;
+mod profiling;
 mod releasing;
 mod storage;
 mod tools;
 mod tuning;
 mod vulkan;
 
+use frozen_kernels_bundle::profile::Facts;
 use frozen_kernels_bundle::{BlobRef, Bundle, Kernel, Kind, Manifest, Writer};
-use frozen_kernels_tests::Site;
+use frozen_kernels_tests::{Run, Site};
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 /// A site whose fixture has been frozen for `target`, running `steps`.
@@ -32,6 +37,32 @@ fn frozen(target: &str, steps: &str) -> Site {
     let site = Site::with(&["fixture"]);
     site.tool(&format!("--target {target} -- ./fixture {steps}")).ok();
     site
+}
+
+/// A site whose driver the runtime takes for a real one.
+fn with_real_driver() -> Site {
+    let site = Site::with(&["fixture"]);
+    site.disguise_driver();
+    site
+}
+
+/// One in which a run as `cards` has left `card.profile`.
+fn profiled(cards: &str, steps: &str) -> Site {
+    let site = with_real_driver();
+    profiling(&site, cards, steps).run().ok();
+    site
+}
+
+fn profiling(site: &Site, cards: &str, steps: &str) -> Command {
+    let mut command = site.on(cards, &format!("./fixture {steps}"));
+    command.env("FROZEN_KERNELS_PROFILE", "card.profile");
+    command
+}
+
+/// What `card.profile` holds for its first card.
+fn facts(site: &Site) -> Facts {
+    let profile = frozen_kernels_host::profile_file::read(&site.path("card.profile")).unwrap();
+    profile.cards.into_values().next().unwrap_or_default()
 }
 
 /// Waits for something that another process does.

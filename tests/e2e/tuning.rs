@@ -122,3 +122,23 @@ fn a_real_device_tunes_once() {
     assert!(matches!(run("off"), (0, 0, _)));
     site.tool("check --target vulkan -- ./fixture vulkan tune").ok();
 }
+
+#[test]
+fn an_export_takes_the_winners_of_the_newest_driver() {
+    let site = Site::with(&["fixture"]);
+    let (mut manifest, tuning) = planted(&site);
+    site.on("h200", "./fixture scale:1").env("FROZEN_KERNELS_CACHE", "cache").run().ok();
+    let cache = Cache::new(site.path("cache"), u64::MAX);
+    manifest.target = "cuda-nvidia-h200".into();
+    for (winner, driver) in (0..).zip(["12.0", "12.2", "12.4", "12.6", "12.8", "12.9", "13.0"]) {
+        if let frozen_kernels_bundle::Platform::Cuda(platform) = &mut manifest.platform {
+            platform.oldest_driver = driver.parse().unwrap();
+        }
+        let verdict = Verdict::Race { winner, viable: vec![] };
+        cache.put_tuning(&manifest, Tuning { verdict: verdict.clone(), ..tuning.clone() }).unwrap();
+        site.tool("cache --dir cache export --out exported -- ./fixture").ok();
+        let bundle = Bundle::open(&site.path("exported/cuda-nvidia-h200.fkb")).unwrap();
+        let entry = bundle.entries(Kind::TUNING).next().unwrap();
+        assert_eq!(bundle.tuning(&entry).unwrap().verdict, verdict, "after {driver}");
+    }
+}

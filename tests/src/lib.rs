@@ -87,6 +87,21 @@ impl Site {
         }
     }
 
+    /// Gives a program another build id, which is all that tells two builds apart.
+    pub fn change_build_id(&self, program: &str) {
+        let objcopy = |action, to| {
+            self.command(&format!("objcopy --{action} .note.gnu.build-id=id {program} {to}"))
+                .run()
+                .ok()
+        };
+        objcopy("dump-section", "next");
+        let mut id = self.read("id");
+        *id.last_mut().unwrap() ^= 1;
+        self.write("id", id);
+        objcopy("update-section", "next");
+        fs::rename(self.path("next"), self.path(program)).unwrap();
+    }
+
     /// Makes the Burn example's model appear as `model`.
     pub fn link_model(&self) {
         std::os::unix::fs::symlink(variable("FREEZE_KERNELS_MODEL"), self.path("model")).unwrap();

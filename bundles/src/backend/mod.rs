@@ -1,7 +1,10 @@
 //! The back ends, and what any of their devices answers.
 
 pub mod cuda;
+mod model;
 pub mod vulkan;
+
+pub use model::Model;
 
 use crate::{BuildId, CardSet, Code, Error, Key};
 use serde::{Deserialize, Serialize};
@@ -164,6 +167,9 @@ impl Device {
     /// The `--target` that freezes for this device.
     pub fn target(&self) -> String {
         match self {
+            Self::Cuda(cuda::Device { arch, card, .. }) if card.lacks_tensor_cores(*arch) => {
+                format!("{arch}-gtx")
+            }
             Self::Cuda(device) => device.arch.to_string(),
             Self::Vulkan(_) => "vulkan".into(),
         }

@@ -4,5 +4,6 @@ mod damage;
 mod fixtures;
 mod forged;
 mod matching;
+mod profiles;
 mod round_trip;
 mod samples;

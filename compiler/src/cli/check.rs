@@ -2,7 +2,7 @@
 
 use super::output::count;
 use super::{Output, plan};
-use crate::{CheckOptions, Checked, CheckedRun};
+use crate::{CheckOptions, Checked, CheckedRun, Gate};
 use frozen_kernels_host::report::Miss;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -22,16 +22,22 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', value_name = "N")]
     seed: Vec<u64>,
     #[command(flatten)]
+    profiles: plan::Profiles,
+    /// Also fail if a start would tune
+    #[arg(long)]
+    deny_tuning: bool,
+    #[command(flatten)]
     patience: plan::Patience,
     #[command(flatten)]
     plan: plan::Args,
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let Args { bundles, seed: seeds, patience, plan } = args;
+    let Args { bundles, seed: seeds, profiles, deny_tuning, patience, plan } = args;
     let (driver, plan) = (plan.driver, plan.resolve(output)?);
     let bundles = if bundles.is_empty() { Vec::from_iter(plan.out) } else { bundles };
-    let options = CheckOptions { bundles, driver, seeds };
+    let profiles = profiles.or(plan.profiles);
+    let options = CheckOptions { bundles, driver, seeds, profiles, deny_tuning };
     let finished = |run: &CheckedRun| match &run.faults[..] {
         [] => output.status(
             "Passed",
@@ -49,7 +55,10 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     output.execution(&checked.execution);
     let warnings: BTreeSet<_> = checked.runs.iter().flat_map(|run| &run.warnings).collect();
     warnings.into_iter().for_each(|warning| output.warning(warning));
-    output.result(&checked, || verdict(&checked, output))?;
+    checked.profile.iter().flat_map(gate_warnings).for_each(|warning| output.warning(warning));
+    output.result(&checked, || {
+        [verdict(&checked, output), gate_verdict(&checked, output)].concat()
+    })?;
     Ok(super::output::exit_code(checked.ok))
 }
 
@@ -66,11 +75,11 @@ fn verdict(checked: &Checked, output: &Output) -> Vec<String> {
         return vec![format!("ok: nothing was compiled in {runs}")];
     }
     let failed: Vec<_> = checked.runs.iter().filter(|run| !run.faults.is_empty()).collect();
+    if failed.is_empty() {
+        return Vec::new();
+    }
     let misses = || failed.iter().flat_map(|run| &run.report.misses);
     let kernels: BTreeSet<_> = misses().map(|miss| format!("  {miss}")).collect();
-    let shown = if output.verbose { kernels.len() } else { MISSES_SHOWN };
-    let more = (kernels.len() > shown)
-        .then(|| format!("  and {} more; --verbose lists them", kernels.len() - shown));
     let unused =
         failed.iter().filter(|run| run.report.bundle == 0).flat_map(|run| &run.report.bundles);
     let causes =
@@ -78,13 +87,46 @@ fn verdict(checked: &Checked, output: &Output) -> Vec<String> {
     let causes: BTreeSet<_> = causes.map(|cause| format!("cause: {cause}")).collect();
     let hint = misses().any(differs_in_place).then(|| IN_PLACE_HINT.to_owned());
     let headline = format!("failed: {} of {runs}", failed.len());
-    [headline]
-        .into_iter()
-        .chain(kernels.into_iter().take(shown))
-        .chain(more)
-        .chain(causes)
-        .chain(hint)
-        .collect()
+    [headline].into_iter().chain(first_of(kernels, output)).chain(causes).chain(hint).collect()
+}
+
+fn first_of(kernels: BTreeSet<String>, output: &Output) -> impl Iterator<Item = String> {
+    let shown = if output.verbose { kernels.len() } else { MISSES_SHOWN };
+    let more = (kernels.len() > shown)
+        .then(|| format!("  and {} more; --verbose lists them", kernels.len() - shown));
+    kernels.into_iter().take(shown).chain(more)
+}
+
+fn gate_verdict(checked: &Checked, output: &Output) -> Vec<String> {
+    let Some(Gate { frozen, missing, .. }) = &checked.profile else { return Vec::new() };
+    let missed = count(frozen + missing.len() as u64, "kernel");
+    if missing.is_empty() {
+        return Vec::from_iter(
+            (*frozen > 0).then(|| format!("frozen now: {missed} that production missed")),
+        );
+    }
+    let headline =
+        format!("failed: not frozen: {} of {missed} that production missed", missing.len());
+    let kernels = missing.iter().map(|kernel| format!("  {kernel}")).collect();
+    let cause = "cause: no workload launches them. Add one with these values and freeze with \
+                 --profile-use, or delete their lines if production no longer needs them";
+    [headline].into_iter().chain(first_of(kernels, output)).chain([cause.into()]).collect()
+}
+
+fn gate_warnings(gate: &Gate) -> Vec<String> {
+    let unchecked = gate.unchecked.iter().map(|card| {
+        format!("the profile's misses on {card} were not checked. Name that card with --target")
+    });
+    let stale = gate.stale.first().map(|first| {
+        format!(
+            "the profile has {}, such as {}, of another CubeCL or of functions that no workload \
+             launches. If the program still has them, add a workload. Otherwise run \
+             `freeze-kernels profile prune`",
+            count(gate.stale.len() as u64, "stale kernel"),
+            first.kernel
+        )
+    });
+    unchecked.chain(stale).collect()
 }
 
 /// Whether CubeCL's `BufferCompilationArg::inplace` sets the miss apart from a frozen kernel.

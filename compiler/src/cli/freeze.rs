@@ -2,7 +2,7 @@
 
 use super::output::{count, size};
 use super::{Output, plan};
-use crate::{FreezeOptions, Frozen, Packed, Progress, backend};
+use crate::{FreezeOptions, Frozen, Packed, ProfileUse, Progress, backend};
 use frozen_kernels_host::cache;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::HashSet;
@@ -20,7 +20,9 @@ pub struct Args {
     /// Add to an existing bundle of the same build
     #[arg(long)]
     append: bool,
-    /// On a real device, drop the tuning candidates that lost
+    #[command(flatten)]
+    profiles: plan::Profiles,
+    /// Drop the tuning candidates that lost, by a profile or on a real device
     #[arg(long)]
     prune: bool,
     /// Freeze without ptxas, leaving the last step to the driver
@@ -72,7 +74,7 @@ impl Assembly {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let Args { out, append, prune, ptx_only, assembly, patience, plan } = args;
+    let Args { out, append, profiles, prune, ptx_only, assembly, patience, plan } = args;
     let (driver, plan) = (plan.driver, plan.resolve(output)?);
     let options = FreezeOptions {
         out: out.or(plan.out),
@@ -80,6 +82,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         ptx_only,
         append,
         prune,
+        profiles: profiles.or(plan.profiles),
         ..assembly.options()
     };
     if let Some(out) = options.out.as_ref().filter(|out| out.is_file()) {
@@ -138,8 +141,30 @@ pub fn with_progress(
     bar.finish_and_clear();
     let frozen = frozen?;
     output.interventions(&frozen.execution);
-    output.result(&frozen, || frozen.bundles.iter().flat_map(summary).collect())?;
+    let bundles = frozen.bundles.iter().flat_map(summary);
+    output.result(&frozen, || bundles.chain(frozen.profiles.iter().map(profile_line)).collect())?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn profile_line(used: &ProfileUse) -> String {
+    let ProfileUse { card, settled, open, stale, .. } = used;
+    let causes = [
+        (used.other_cubecl, "of another CubeCL"),
+        (used.other_candidates, "with other candidates"),
+        (used.cannot_run, "unable to run"),
+        (used.unmet, "not met by the workloads"),
+    ];
+    let causes = causes.iter().filter(|(number, _)| *number > 0);
+    let causes = Vec::from_iter(causes.map(|(number, cause)| format!("{number} {cause}")));
+    let races = count(settled + open, "race");
+    match stale {
+        0 => format!("{card}: the profile settles {settled} of {races}"),
+        _ => format!(
+            "{card}: the profile settles {settled} of {races}, and has {} ({})",
+            count(*stale, "stale winner"),
+            causes.join(", ")
+        ),
+    }
 }
 
 /// The devices that a bundle serves.

@@ -14,6 +14,9 @@ const REST: &str = r#"
 # How much the stand-in driver computes: "all", "none", or a multiple of its budget.
 # execute = "10x"
 
+# What FROZEN_KERNELS_PROFILE took on real cards. With these, a start does not tune.
+# profiles = ["a10g.profile"]
+
 # What to build, if the project has several executables or needs features.
 # [cargo]
 # bin = "app"

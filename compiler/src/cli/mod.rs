@@ -11,6 +11,7 @@ mod inspect;
 mod merge;
 mod output;
 mod plan;
+mod profile;
 mod run;
 mod targets;
 mod verify;
@@ -76,6 +77,11 @@ enum Command {
     /// Look after the runtime's disk cache
     #[command(after_help = "Example:\n  freeze-kernels cache export --out app.kernels -- ./app")]
     Cache(cache::Args),
+    /// Show, merge, import and prune the profiles of real cards
+    #[command(
+        after_help = "Example:\n  freeze-kernels profile merge --out a10g.profile fleet/*.profile"
+    )]
+    Profile(profile::Args),
     /// Write a freeze-kernels.toml
     Init(init::Args),
     /// Print a completion script
@@ -104,6 +110,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Some(Command::Targets(args)) => targets::run(args, &output),
         Some(Command::Doctor(args)) => doctor::run(args, &output),
         Some(Command::Cache(args)) => cache::run(args, &output),
+        Some(Command::Profile(args)) => profile::run(args, &output),
         Some(Command::Init(args)) => init::run(args, &output),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

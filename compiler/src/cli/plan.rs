@@ -41,6 +41,8 @@ pub struct Plan {
     pub workloads: Vec<Workload>,
     pub out: Option<PathBuf>,
     pub execute: Execute,
+    /// Those of the configuration.
+    pub profiles: Vec<PathBuf>,
 }
 
 impl Args {
@@ -95,7 +97,7 @@ impl Args {
         };
         workloads.iter_mut().for_each(|workload| workload.program = program.clone());
         let execute = execute.or(config.execute).unwrap_or_default();
-        Ok(Plan { targets, workloads, out: config.out, execute })
+        Ok(Plan { targets, workloads, out: config.out, execute, profiles: config.profiles })
     }
 }
 
@@ -108,6 +110,19 @@ fn executable(program: &Path) -> Result<PathBuf, Error> {
         )
     };
     found.map_err(missing).and_then(std::path::absolute).map_err(Error::io("run", program))
+}
+
+#[derive(Debug, Default, PartialEq, clap::Args)]
+pub struct Profiles {
+    /// A profile that FROZEN_KERNELS_PROFILE took on a real card; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    profile_use: Vec<PathBuf>,
+}
+
+impl Profiles {
+    pub fn or(self, configured: Vec<PathBuf>) -> Vec<PathBuf> {
+        if self.profile_use.is_empty() { configured } else { self.profile_use }
+    }
 }
 
 #[derive(Debug, Default, PartialEq, clap::Args)]

@@ -31,7 +31,11 @@ pub fn export(
         return Err(Error::io("export", cache.dir())(cause));
     }
     let stocks_of = |shelves: &Vec<Shelf>| {
-        Vec::from_iter(shelves.iter().map(|shelf| Stock { cache, shelf: shelf.clone() }))
+        Vec::from_iter(shelves.iter().map(|shelf| Stock {
+            cache,
+            shelf: shelf.clone(),
+            needed: None,
+        }))
     };
     let (scratch, stop) = (runner.scratch(), &*runner.stop);
     let bench = Bench { options, needs_assembler: false, scratch, stop, progress };
@@ -41,7 +45,7 @@ pub fn export(
     work(runner, options, &modules, (0, &|_| Ok(())), &stocks)?;
 
     let object = crate::executable::locate(program)?;
-    let draft = |shelves| Draft::of_device(&stocks_of(shelves), None, &modules);
+    let draft = |shelves| Draft::of_device(&stocks_of(shelves), &modules);
     let drafts = devices.iter().map(|shelves| (object.clone(), draft(shelves))).collect();
     let bundles = save(runner, drafts, options, &toolchains)?;
     Ok(Frozen::new(bundles, &modules, progress))

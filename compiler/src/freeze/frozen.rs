@@ -1,6 +1,6 @@
 use crate::compile::Modules;
 use crate::pack::Packed;
-use crate::{Execution, Progress};
+use crate::{Execution, ProfileUse, Progress};
 use serde::Serialize;
 
 /// What a freeze made.
@@ -13,6 +13,8 @@ pub struct Frozen {
     pub ptxas_runs: u64,
     /// What the stand-in computed, in all runs.
     pub execution: Execution,
+    /// What the profiles did for each of their cards.
+    pub profiles: Vec<ProfileUse>,
 }
 
 impl Frozen {
@@ -24,6 +26,6 @@ impl Frozen {
     ) -> Self {
         bundles.iter().filter_map(Packed::shortfall).map(Progress::Warning).for_each(progress);
         let ptxas_runs = modules.toolchains.all().map(|tools| tools.assembler_runs()).sum();
-        Self { bundles, ptxas_runs, execution: Execution::default() }
+        Self { bundles, ptxas_runs, execution: Execution::default(), profiles: Vec::new() }
     }
 }

@@ -11,9 +11,12 @@ pub use frozen::Frozen;
 
 use crate::backend::{Bench, Toolchains};
 use crate::compile::Modules;
+use crate::lane::{Lane, Recording};
 use crate::pack::Draft;
-use crate::record::{Lane, Recorder, Recording};
+use crate::profile;
+use crate::record::Recorder;
 use crate::{Error, FreezeOptions, Progress, Runner, Target, Workload};
+use frozen_kernels_bundle::profile::Profile;
 use plan::Plan;
 use save::save;
 use std::collections::BTreeSet;
@@ -30,19 +33,24 @@ pub fn freeze(
     options: &FreezeOptions,
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Result<Frozen, Error> {
-    let mut plan = Plan::new(runner, targets, options)?;
+    let profile = profile::files::read_all(&options.profiles)?;
+    let targets = &*profile::targets::widened(targets, &profile);
+    let mut plan = Plan::new(runner, targets, options, &profile)?;
     let (scratch, stop) = (runner.scratch(), &*runner.stop);
     let bench = Bench { options, needs_assembler: true, scratch, stop, progress };
     let toolchains = Toolchains::new(targets.iter().map(Target::backend), bench)?;
     let modules = Modules::new(&toolchains, progress);
-    let recorder = Recorder::new(runner, workloads, &toolchains, options, progress);
+    let recorder = Recorder::new(runner, workloads, &toolchains, options, &profile, progress);
 
     record_all(&mut plan, &recorder, &modules, options)?;
-    let drafts = draft_all(targets, workloads, &plan, &modules)?;
+    let drafts = draft_all(targets, workloads, &plan, &profile, &modules)?;
     let bundles = save(runner, drafts, options, &toolchains)?;
 
-    recorder.warnings().into_iter().map(Progress::Warning).for_each(progress);
-    Ok(Frozen { execution: recorder.into_execution(), ..Frozen::new(bundles, &modules, progress) })
+    let recordings = plan.lanes.iter().filter_map(|lane| lane.recording.get()).flatten();
+    let (profiles, warnings) = profile::usage::of(&profile, recordings.map(|(_, r)| &r.races));
+    recorder.warnings().into_iter().chain(warnings).map(Progress::Warning).for_each(progress);
+    let execution = recorder.into_execution();
+    Ok(Frozen { execution, profiles, ..Frozen::new(bundles, &modules, progress) })
 }
 
 /// Records the first lanes, and then those that they show to be needed.
@@ -69,8 +77,7 @@ fn record_from(
 ) -> Result<(), Error> {
     let lanes = &lanes[first..];
     let record = |index: usize| recorder.record(&lanes[index], first + index == 0);
-    let shipped = || lanes.iter().filter(|lane| !lane.is_witness);
-    let stocks = || shipped().flat_map(|lane| lane.spool.all()).collect();
+    let stocks = || lanes.iter().flat_map(|lane| lane.to_assemble(options.prune)).collect();
     work(recorder.runner, options, modules, (lanes.len(), &record), &stocks)
 }
 
@@ -79,11 +86,12 @@ fn draft_all(
     targets: &[Target],
     workloads: &[Workload],
     plan: &Plan,
+    profile: &Profile,
     modules: &Modules,
 ) -> Result<Vec<(PathBuf, Draft)>, Error> {
     let mut drafts = Vec::new();
     for (position, target) in targets.iter().enumerate() {
-        let made = drafts_of(target, &plan.lanes_of(position), modules)?;
+        let made = drafts_of(target, &plan.lanes_of(position), profile, modules)?;
         if made.is_empty() {
             let run = workloads.first().map_or("the program".into(), Workload::to_string);
             return Err(Error::NothingRecorded { run, advice: target.backend().without_kernels() });
@@ -112,6 +120,7 @@ fn check_unreplaced(lanes: &[Lane]) -> Result<(), Error> {
 fn drafts_of(
     target: &Target,
     lanes: &[&Lane],
+    profile: &Profile,
     modules: &Modules,
 ) -> Result<Vec<(PathBuf, Draft)>, Error> {
     let builds = lanes.iter().filter_map(|lane| lane.recording.get()).flat_map(Recording::keys);
@@ -122,7 +131,7 @@ fn drafts_of(
             .expect("a lane recorded it");
         let made = match target {
             Target::Simulated(target) => {
-                Vec::from_iter(Draft::simulated(target, build, lanes, modules))
+                Vec::from_iter(Draft::simulated(target, build, lanes, profile, modules))
             }
             Target::Attached(_) => Draft::attached(lane, build, recorded, modules)?,
         };

@@ -2,14 +2,17 @@
 //!
 //! An architecture is first recorded as one of its cards and as two witnesses, with far fewer and
 //! far more SMs than any real one. If all three give the same kernels, those serve every card.
-//! Otherwise each SM count among its cards is recorded too.
+//! Otherwise each SM count among its cards is recorded too. A card that a profile has winners for
+//! gets a lane of its own.
 
 use crate::backend::cuda::name_cards;
-use crate::record::Lane;
+use crate::lane::{Lane, Role};
+use crate::profile::targets::tuned_cards;
 use crate::spool::Spool;
 use crate::stand_in::Machine;
-use crate::target::CardSpec;
+use crate::target::{CardSpec, Simulated};
 use crate::{Error, FreezeOptions, Runner, Target};
+use frozen_kernels_bundle::profile::Profile;
 use frozen_kernels_bundle::{BuildId, Digest, Key};
 use std::collections::BTreeSet;
 
@@ -58,9 +61,12 @@ impl<'a> Plan<'a> {
         runner: &'a Runner,
         targets: &'a [Target],
         options: &'a FreezeOptions,
+        profile: &Profile,
     ) -> Result<Self, Error> {
-        if options.prune && targets.iter().any(|target| matches!(target, Target::Simulated(_))) {
-            let why = "--prune needs real winners, so it works only with --target cuda or --target vulkan";
+        let is_simulated = targets.iter().any(|target| matches!(target, Target::Simulated(_)));
+        if options.prune && is_simulated && options.profiles.is_empty() {
+            let why = "--prune needs real winners. Add --profile-use, or freeze with --target cuda \
+                       or --target vulkan";
             return Err(Error::Usage(why.into()));
         }
         let lanes_of = vec![Vec::new(); targets.len()];
@@ -70,19 +76,34 @@ impl<'a> Plan<'a> {
                 Target::Attached(backend) if backend.attached().is_empty() => {
                     return Err(Error::NoDevice(backend.without_device()));
                 }
-                Target::Attached(_) => plan.add(position, None, false)?,
-                Target::Simulated(target) => {
-                    let cards = target.distinct_cards();
-                    let at_first = if target.is_architecture { &cards[..1] } else { &cards };
-                    at_first.iter().try_for_each(|card| plan.add(position, Some(card), false))?;
-                    target
-                        .witnesses()
-                        .iter()
-                        .try_for_each(|w| plan.add(position, Some(w), true))?;
-                }
+                Target::Attached(_) => plan.add(position, None, Role::Tuned)?,
+                Target::Simulated(target) => plan.add_first_cards(position, target, profile)?,
             }
         }
         Ok(plan)
+    }
+
+    fn add_first_cards(
+        &mut self,
+        position: usize,
+        target: &Simulated,
+        profile: &Profile,
+    ) -> Result<(), Error> {
+        let tuned = tuned_cards(target, profile);
+        let mut untuned = target.clone();
+        if target.is_architecture {
+            untuned.cards.truncate(1);
+        } else {
+            untuned.cards.retain(|card| !tuned.contains(card));
+        }
+        for (cards, role) in [
+            (untuned.distinct_cards(), Role::Untuned),
+            (target.witnesses(), Role::Witness),
+            (tuned, Role::Tuned),
+        ] {
+            cards.iter().try_for_each(|card| self.add(position, Some(card), role))?;
+        }
+        Ok(())
     }
 
     pub fn lanes_of(&self, target: usize) -> Vec<&Lane> {
@@ -97,7 +118,8 @@ impl<'a> Plan<'a> {
             if !target.is_architecture {
                 continue;
             }
-            let seen: Vec<_> = self.lanes_of(position).into_iter().map(sightings).collect();
+            let compared = self.lanes_of(position).into_iter().filter(|l| l.role != Role::Tuned);
+            let seen: Vec<_> = compared.map(sightings).collect();
             let is_common = |sighting: &&Sighting| seen.iter().all(|s| s.contains(sighting));
             let mut common: Vec<_> = seen[0].iter().filter(is_common).collect();
             let without_more = seen.iter().filter(|lane| lane.len() == common.len()).count();
@@ -110,7 +132,7 @@ impl<'a> Plan<'a> {
             }
             for card in &target.distinct_cards()[1..] {
                 let before = self.lanes.len();
-                self.add(position, Some(card), false)?;
+                self.add(position, Some(card), Role::Untuned)?;
                 if let Some(new) = self.lanes.get(before) {
                     hand_down(self.lanes_of(position)[0], new, card, &common)?;
                 }
@@ -119,29 +141,19 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn add(
-        &mut self,
-        target: usize,
-        card: Option<&CardSpec>,
-        is_witness: bool,
-    ) -> Result<(), Error> {
+    fn add(&mut self, target: usize, card: Option<&CardSpec>, role: Role) -> Result<(), Error> {
         let as_card = |card: &CardSpec| {
             let driver = card.driver(self.options.driver)?;
             Ok::<_, Error>(Machine { cards: vec![card.clone()], driver, seed: 0 })
         };
         let (machine, backend) = (card.map(as_card).transpose()?, self.targets[target].backend());
-        let is_same =
-            |lane: &Lane| lane.machine == machine && lane.backend.name() == backend.name();
+        let is_same = |lane: &Lane| {
+            (&lane.machine, lane.role, lane.backend.name()) == (&machine, role, backend.name())
+        };
         let position = self.lanes.iter().position(is_same).unwrap_or(self.lanes.len());
         if position == self.lanes.len() {
             let spool = Spool::new(self.runner.new_dir()?.keep(), backend);
-            self.lanes.push(Lane {
-                backend,
-                machine,
-                spool,
-                is_witness,
-                recording: Default::default(),
-            });
+            self.lanes.push(Lane { backend, machine, spool, role, recording: Default::default() });
         }
         self.lanes_of[target].push(position);
         Ok(())

@@ -149,6 +149,7 @@ impl Run {
         let mut report = Report::default();
         self.outcomes().for_each(|outcome| report.absorb(&outcome.report));
         report.count(origins.into_values());
+        report.add_up();
         report
     }
 }

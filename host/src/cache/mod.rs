@@ -193,19 +193,45 @@ impl Cache {
         Ok(self.files.write(&shelf.dir, key, &writer.to_bytes()?)?)
     }
 
-    /// The tuning results of `build`, each with the manifest of the device that measured it.
+    /// The tuning results of `build`, each with the manifest of the device that measured it. Those of
+    /// the newest driver come last.
     pub fn tunings(&self, build: &BuildId) -> Vec<(Manifest, Tuning)> {
-        let dir = self.build_dir(build).join(TUNING);
-        let read = |key| {
-            self.files.read(&dir, key, Reading::Use, |bytes| {
-                let entry = parse_entry(bytes).ok()?;
-                let tuning = entry.tuning(&entry.entries(Kind::TUNING).next()?).ok()?;
-                let manifest = entry.manifest().clone();
-                let in_place = manifest.build == *build && tuning_key(&manifest, &tuning) == key;
-                in_place.then_some((manifest, tuning))
-            })
-        };
-        KERNELS.keys_in(&dir).filter_map(read).collect()
+        self.tunings_in([self.build_dir(build)])
+    }
+
+    /// The same for every build.
+    #[doc(hidden)]
+    pub fn all_tunings(&self) -> Vec<(Manifest, Tuning)> {
+        self.tunings_in(paths_in(&self.files.root()))
+    }
+
+    fn tunings_in(&self, builds: impl IntoIterator<Item = PathBuf>) -> Vec<(Manifest, Tuning)> {
+        let mut tunings = Vec::new();
+        for build_dir in builds {
+            let keys = KERNELS.keys_in(&build_dir.join(TUNING));
+            tunings.extend(keys.filter_map(|key| self.tuning_in(&build_dir, key)));
+        }
+        tunings.sort_by_cached_key(|(manifest, _)| {
+            (manifest.platform.driver_numbers(), manifest.build.clone())
+        });
+        tunings
+    }
+
+    fn tuning_in(&self, build_dir: &Path, key: Key) -> Option<(Manifest, Tuning)> {
+        self.files.read(&build_dir.join(TUNING), key, Reading::Use, |bytes| {
+            let entry = parse_entry(bytes).ok()?;
+            let tuning = entry.tuning(&entry.entries(Kind::TUNING).next()?).ok()?;
+            let manifest = entry.manifest().clone();
+            let in_place = self.build_dir(&manifest.build) == build_dir
+                && tuning_key(&manifest, &tuning) == key;
+            in_place.then_some((manifest, tuning))
+        })
+    }
+
+    /// Removes the tuning results of `build`, and leaves the running total as it is.
+    #[doc(hidden)]
+    pub fn forget_tunings(&self, build: &BuildId) {
+        let _ = std::fs::remove_dir_all(self.build_dir(build).join(TUNING));
     }
 
     /// Stores what the device of `manifest` measured.

@@ -3,4 +3,6 @@
 pub mod find;
 #[doc(hidden)]
 pub mod linked;
+#[doc(hidden)]
+pub mod profile_file;
 pub mod vars;

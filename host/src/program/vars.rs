@@ -16,6 +16,8 @@ pub const EXPLAIN: &str = "FROZEN_KERNELS_EXPLAIN";
 pub const MACHINE_CODE: &str = "FROZEN_KERNELS_MACHINE_CODE";
 /// A file that receives the JSON report at exit.
 pub const REPORT: &str = "FROZEN_KERNELS_REPORT";
+/// A profile, to which the runtime adds what it measures and misses on a real device.
+pub const PROFILE: &str = "FROZEN_KERNELS_PROFILE";
 
 /// A variable whose value cannot be understood.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -16,6 +16,8 @@ pub struct Report {
     pub disk: u64,
     /// Kernels that were compiled just in time.
     pub jit: u64,
+    /// How often this start compiled or measured, in CubeCL or in the driver. At 0 it paid for nothing.
+    pub paid: u64,
     /// The compiled kernels, up to [`Report::MAX_MISSES`].
     pub misses: Vec<Miss>,
     /// Every bundle that was found, used or not.
@@ -49,6 +51,12 @@ impl Report {
         }
     }
 
+    /// Sets [`Report::paid`], once the rest is complete.
+    #[doc(hidden)]
+    pub fn add_up(&mut self) {
+        self.paid = self.jit + self.tuning.measured + self.driver.ptx + self.driver.compiled;
+    }
+
     /// Adds the report of another process, but for the three counts, in which kernels may overlap.
     #[doc(hidden)]
     pub fn absorb(&mut self, other: &Self) {
@@ -56,6 +64,7 @@ impl Report {
             bundle: _,
             disk: _,
             jit: _,
+            paid: _,
             misses,
             bundles,
             cache,
@@ -64,10 +73,11 @@ impl Report {
             link_seconds,
             compile_seconds,
         } = other;
-        self.misses.extend(misses.iter().take(Self::MAX_MISSES - self.misses.len()).cloned());
+        self.misses.extend(misses.iter().cloned());
+        self.misses.truncate(Self::MAX_MISSES);
         for theirs in bundles {
             match self.bundles.iter_mut().find(|ours| ours.path == theirs.path) {
-                Some(ours) if ours.used < theirs.used => *ours = theirs.clone(),
+                Some(ours) if ours.used < theirs.used || ours.used == 0 => *ours = theirs.clone(),
                 Some(_) => {}
                 None => self.bundles.push(theirs.clone()),
             }
@@ -83,6 +93,31 @@ impl Report {
         self.driver.lost = self.driver.lost.take().or(driver.lost.clone());
         self.link_seconds += link_seconds;
         self.compile_seconds += compile_seconds;
+    }
+
+    /// In a sum over processes, puts one's `later` report in place of its `earlier` one.
+    #[doc(hidden)]
+    pub fn exchange(&mut self, earlier: &Self, later: &Self) {
+        let less = |sum: &mut u64, part: u64| *sum = sum.saturating_sub(part);
+        less(&mut self.bundle, earlier.bundle);
+        less(&mut self.disk, earlier.disk);
+        less(&mut self.jit, earlier.jit);
+        less(&mut self.cache.evictions, earlier.cache.evictions);
+        less(&mut self.cache.damaged, earlier.cache.damaged);
+        less(&mut self.tuning.reused, earlier.tuning.reused);
+        less(&mut self.tuning.measured, earlier.tuning.measured);
+        less(&mut self.driver.ptx, earlier.driver.ptx);
+        less(&mut self.driver.linked, earlier.driver.linked);
+        less(&mut self.driver.compiled, earlier.driver.compiled);
+        self.link_seconds = (self.link_seconds - earlier.link_seconds).max(0.0);
+        self.compile_seconds = (self.compile_seconds - earlier.compile_seconds).max(0.0);
+
+        let misses = later.misses.iter().skip(earlier.misses.len()).cloned().collect();
+        self.absorb(&Self { misses, ..later.clone() });
+        self.bundle += later.bundle;
+        self.disk += later.disk;
+        self.jit += later.jit;
+        self.add_up();
     }
 }
 

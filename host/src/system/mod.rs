@@ -6,3 +6,5 @@ pub mod lifeline;
 pub mod lock;
 #[doc(hidden)]
 pub mod scratch;
+#[doc(hidden)]
+pub mod shared_file;

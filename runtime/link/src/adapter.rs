@@ -27,7 +27,14 @@ pub trait Cubecl: Send + Sync {
     /// Takes a tuning result apart.
     fn read_tuning(&self, namespace: &str, value: Vec<u8>) -> Option<Verdict>;
 
-    /// Puts one together again, at the start of `out`.
+    /// The name of the candidate that won, if `value` is the result of a race.
+    fn winners_name(&self, value: &[u8]) -> Option<String>;
+
+    /// Whether a launch that this thread makes now only benchmarks. `None` if that cannot be told,
+    /// or was not among the [`Needs`].
+    fn is_benchmarking(&self) -> Option<bool>;
+
+    /// Puts a tuning result together again, at the start of `out`.
     fn write_tuning(&self, verdict: &Verdict, out: &mut [u8]) -> Option<()>;
 
     /// Another copy of CubeCL that may have run kernels.
@@ -124,6 +131,8 @@ impl Placeholder {
 pub struct Needs {
     pub values: Values,
     pub tuner: Tuner,
+    /// Whether [`Cubecl::is_benchmarking`] will be asked.
+    pub tells_benchmarks: bool,
 }
 
 /// Whether the compile-time values of compiled kernels are wanted.
@@ -132,7 +141,7 @@ pub enum Values {
     Unwanted,
     /// Worth a short wait.
     Wanted,
-    /// They go into a bundle, which must be reproducible.
+    /// They go into a bundle or a profile, which must be reproducible.
     Required,
 }
 

@@ -118,6 +118,7 @@ impl Installation {
         let ends = Ends { cubecl: cubecl.clone(), store, tool, stop: process::stop };
         let pipeline = Pipeline::new(plan, ends);
         pipeline.reporter.tally.counts().linking = started.elapsed();
+        pipeline.reporter.refresh();
         Ok(Self {
             mode,
             cubecl,
@@ -151,6 +152,15 @@ impl Installation {
         self.pipeline.reporter.report()
     }
 
+    /// Adds a label to the events from now on. `None` if nobody listens.
+    pub fn add_label(&self, text: impl FnOnce() -> String) -> Option<u64> {
+        Some(self.pipeline.events.as_ref()?.add_label(text()))
+    }
+
+    pub fn remove_label(&self, number: u64) {
+        self.pipeline.events.iter().for_each(|events| events.remove_label(number));
+    }
+
     fn cache(&self) -> Option<&Cache> {
         self.pipeline.reporter.cache.as_deref()
     }
@@ -175,6 +185,7 @@ impl Installation {
                 self.started.call_once(|| self.start());
                 if self.pipeline.launched(name) && !self.has_thread.load(Ordering::Relaxed) {
                     self.collect();
+                    self.pipeline.reporter.refresh();
                 }
             });
         }
@@ -187,11 +198,13 @@ impl Installation {
         // Handlers run last in, first out: this one runs while the drivers are still alive.
         process::at_exit(finish);
         self.meet_devices();
+        self.pipeline.tune_new_devices();
         self.cubecl.start();
         let has_thread = threads::spawn("frozen-kernels", move || {
             while !self.finished.load(Ordering::Relaxed) {
                 std::thread::sleep(self.pipeline.watch.tick(Instant::now()));
                 self.collect();
+                contained(|| self.pipeline.reporter.refresh());
             }
         });
         self.has_thread.store(has_thread, Ordering::Relaxed);

@@ -16,7 +16,9 @@ mod linking;
 mod matching;
 mod miss;
 mod mode;
+mod onlookers;
 mod pipeline;
+mod profile;
 mod record;
 mod report;
 mod settings;
@@ -27,4 +29,5 @@ mod tests;
 
 pub use installation::{Installation, Program, Refusal};
 pub use record::is_freezing;
+pub use report::Listener;
 pub use settings::Settings;

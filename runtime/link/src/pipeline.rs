@@ -14,7 +14,9 @@ use crate::matching::Form;
 use crate::miss::collect::Collector;
 use crate::miss::explain::Explainer;
 use crate::mode::Mode;
-use crate::report::{Reporter, Tally, Tool};
+use crate::onlookers::Onlookers;
+use crate::profile::Profiler;
+use crate::report::{Events, ReportFile, Reporter, Tally, Tool};
 use crate::settings::Settings;
 use crate::strict::Strict;
 use crate::system::threads;
@@ -56,10 +58,15 @@ impl Plan {
             return recording.needs();
         }
         // CubeCL's log of them takes a thread of ours, and one of its own.
-        let wants_values = self.settings.explain.unwrap_or_else(|| self.is_cheap_to_log());
-        let can_have = wants_values && !threads::are_rationed();
-        let values = if can_have { Values::Wanted } else { Values::Unwanted };
-        Needs { values, tuner: Tuner::Unchanged }
+        let has_profile = self.settings.profile.is_some();
+        let wanted = self.settings.explain.unwrap_or_else(|| has_profile || self.is_cheap_to_log());
+        let values = match wanted && !threads::are_rationed() {
+            true if has_profile => Values::Required,
+            true => Values::Wanted,
+            false => Values::Unwanted,
+        };
+        let tells_benchmarks = has_profile || self.settings.on_event.is_some();
+        Needs { values, tuner: Tuner::Unchanged, tells_benchmarks }
     }
 
     fn is_cheap_to_log(&self) -> bool {
@@ -107,7 +114,11 @@ pub struct Pipeline {
     pub watch: Watch,
     pub collector: Arc<Collector>,
     pub reporter: Arc<Reporter>,
+    pub events: Option<Arc<Events>>,
     strict: Option<Arc<Strict>>,
+    tunings: Arc<Tunings>,
+    /// The devices that tuning results have been offered to.
+    device_count: usize,
 }
 
 impl Pipeline {
@@ -123,13 +134,19 @@ impl Pipeline {
             bundles: bundles.clone(),
             cache: cache.clone(),
             backends: backends.clone(),
-            file: settings.report_file,
+            file: settings.report_file.map(ReportFile::new),
             tool,
         });
         let strict = mode.is_strict().then(|| {
             let (bundles, tally, reporter) = (bundles.clone(), tally.clone(), reporter.clone());
             Arc::new(Strict { bundles, tally, reporter, stop })
         });
+
+        let profiler = (settings.profile)
+            .map(|file| Profiler::new(file, version.clone(), backends.clone(), tally.clone()))
+            .map(Arc::new);
+        let events = settings.on_event.map(Events::new).map(Arc::new);
+        let onlookers = Onlookers { profiler: profiler.clone(), events: events.clone() };
 
         let routes = Arc::new(Routes { tables: Tables::new(store), backends });
         let sources = Arc::new(Sources::new(bundles, cache, (build, version), routes.clone()));
@@ -138,6 +155,7 @@ impl Pipeline {
             routes.clone(),
             tally.clone(),
             strict.clone(),
+            profiler.clone(),
             machine_code,
         );
         let offers = Arc::new(Offers {
@@ -159,7 +177,8 @@ impl Pipeline {
                     form,
                     is_thorough,
                 );
-                let span = if strict.is_some() { Span::ForEver } else { Span::UntilQuiet };
+                let sees_all = strict.is_some() || onlookers.are_present();
+                let span = if sees_all { Span::ForEver } else { Span::UntilQuiet };
                 (Box::new(Fair), Some(explainer), span)
             }
         };
@@ -169,12 +188,33 @@ impl Pipeline {
             routes: routes.clone(),
             tally: tally.clone(),
             referee,
+            profiler,
+            offered: Default::default(),
         });
+        let device_count = routes.device_count();
         tunings.offer_known();
 
-        let watch = Watch::new(cubecl.clone(), offers.clone(), tally.clone(), span);
-        let collector = Arc::new(Collector::new(cubecl, offers, tunings, tally, explainer));
-        Self { routes, watch, collector, reporter, strict }
+        let watch =
+            Watch::new(cubecl.clone(), offers.clone(), tally.clone(), onlookers.clone(), span);
+        let collector =
+            Collector::new(cubecl, offers, tunings.clone(), tally, explainer, onlookers);
+        Self {
+            routes,
+            watch,
+            collector: collector.into(),
+            reporter,
+            events,
+            strict,
+            tunings,
+            device_count,
+        }
+    }
+
+    /// Offers tuning results to the devices that only the started driver has shown.
+    pub fn tune_new_devices(&self) {
+        if self.routes.device_count() > self.device_count {
+            self.tunings.offer_known();
+        }
     }
 
     /// Offers what was launched since the last call, and says whether any of it was new.
@@ -189,5 +229,6 @@ impl Pipeline {
     /// Collects what CubeCL has compiled or measured.
     pub fn collect(&self) {
         self.watch.compiled(&self.collector.collect());
+        self.events.iter().for_each(|events| events.deliver());
     }
 }

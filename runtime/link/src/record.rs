@@ -39,14 +39,15 @@ impl Recording {
 
     pub fn needs(&self) -> Needs {
         let tuner = if self.is_simulated { Tuner::Exhaustive } else { Tuner::Thorough };
-        Needs { values: Values::Required, tuner }
+        Needs { values: Values::Required, tuner, tells_benchmarks: false }
     }
 }
 
 impl Referee for Recording {
+    /// A race with no viable candidate listed is one that a profile has settled.
     fn rule(&self, key: Key, verdict: Verdict) -> Option<Verdict> {
         match (self.replay, verdict) {
-            (Some(replay), Verdict::Race { viable, .. }) => {
+            (Some(replay), Verdict::Race { viable, .. }) if !viable.is_empty() => {
                 Some(Verdict::Race { winner: replay.winner(key, &viable)?, viable })
             }
             (_, verdict) => Some(verdict),

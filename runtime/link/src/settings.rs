@@ -1,5 +1,6 @@
 //! The settings, from code and from the environment.
 
+use crate::report::Listener;
 use frozen_kernels_host::vars::{self, CachePlace, InvalidVariable};
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -16,6 +17,8 @@ pub struct Settings {
     pub explain: Option<bool>,
     pub machine_code: Option<bool>,
     pub report_file: Option<PathBuf>,
+    pub profile: Option<PathBuf>,
+    pub on_event: Option<Listener>,
 }
 
 impl Settings {
@@ -30,12 +33,16 @@ impl Settings {
             explain,
             machine_code,
             report_file,
+            profile,
+            on_event: _,
         } = self;
         *bundle_paths = vars::bundle_paths().or(bundle_paths.take());
         *cache = vars::cache().unwrap_or(cache.clone());
-        let report = vars::path(vars::REPORT).or(report_file.take());
-        // The program may change its working folder before it exits.
-        *report_file = report.and_then(|path| std::path::absolute(path).ok());
+        for (variable, file) in [(vars::REPORT, report_file), (vars::PROFILE, profile)] {
+            let path = vars::path(variable).or(file.take());
+            // The program may change its working folder before it exits.
+            *file = path.and_then(|path| std::path::absolute(path).ok());
+        }
         let results = [
             vars::cache_size().map(|size| *cache_size = size.or(*cache_size)),
             vars::flag(vars::STRICT).map(|flag| *strict = flag.unwrap_or(*strict)),

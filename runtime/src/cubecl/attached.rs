@@ -3,7 +3,7 @@
 use super::describe::Descriptions;
 use super::launches::{self, LaunchTrace};
 use super::store::InMemory;
-use super::{backend, config, names, rival, tuning};
+use super::{backend, benchmarks, config, names, rival, tuning};
 use crate::error::Error;
 use crate::version;
 use cubecl_server::config::CubeClRuntimeConfig;
@@ -12,6 +12,7 @@ use frozen_kernels_host::session::Runtime;
 use frozen_kernels_link::Program;
 use frozen_kernels_link::adapter::{Cubecl, Exit, Needs, Rival, Store, Trace};
 use frozen_kernels_link::backend::Backend;
+use frozen_kernels_link::backend::cuda::stand_in::Probe;
 use std::sync::Arc;
 
 pub struct Untouched {
@@ -52,12 +53,15 @@ impl Program for Untouched {
     fn take_over(self, needs: Needs) -> Result<(Arc<dyn Cubecl>, Arc<dyn Store>), Error> {
         backend::introduce(config::own_folder().as_deref());
         let config::Adopted { was_caching, descriptions } = config::adopt(self.config, needs)?;
-        Ok((Arc::new(Attached { descriptions }), Arc::new(InMemory::take_over(was_caching))))
+        let benchmarks = needs.tells_benchmarks.then(benchmarks::probe).flatten();
+        let attached = Attached { descriptions, benchmarks };
+        Ok((Arc::new(attached), Arc::new(InMemory::take_over(was_caching))))
     }
 }
 
 struct Attached {
     descriptions: Option<&'static Descriptions>,
+    benchmarks: Option<Probe>,
 }
 
 impl Cubecl for Attached {
@@ -87,6 +91,14 @@ impl Cubecl for Attached {
 
     fn read_tuning(&self, namespace: &str, value: Vec<u8>) -> Option<Verdict> {
         tuning::read(namespace, value)
+    }
+
+    fn winners_name(&self, value: &[u8]) -> Option<String> {
+        tuning::winners_name(value)
+    }
+
+    fn is_benchmarking(&self) -> Option<bool> {
+        self.benchmarks.map(|probe| probe())
     }
 
     fn write_tuning(&self, verdict: &Verdict, out: &mut [u8]) -> Option<()> {

@@ -7,7 +7,8 @@ use cubecl_environment::persistence::{Namespace, Store as Table};
 use cubecl_server::compiler::compilation_store;
 use cubecl_server::config::{CubeClRuntimeConfig, RuntimeConfig};
 use cubecl_server::tune::PersistentCacheValue;
-use frozen_kernels_bundle::Verdict;
+use frozen_kernels_bundle::profile::Race;
+use frozen_kernels_bundle::{Tuning, Verdict};
 use frozen_kernels_link::adapter::{Needs, Placeholder, Store, Tuner, Values};
 use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -18,7 +19,8 @@ const KEY: u8 = 7;
 /// Taken over from a program that has set its configuration already.
 static STORE: LazyLock<InMemory> = LazyLock::new(|| {
     CubeClRuntimeConfig::set(CubeClRuntimeConfig::default());
-    config::adopt(None, Needs { values: Values::Unwanted, tuner: Tuner::Unchanged }).unwrap();
+    let (values, tuner) = (Values::Unwanted, Tuner::Unchanged);
+    config::adopt(None, Needs { values, tuner, tells_benchmarks: false }).unwrap();
     InMemory::take_over(false)
 });
 
@@ -98,4 +100,13 @@ fn a_winner_alone_is_a_whole_tuning_result() {
     tuning::write(&Verdict::Race { winner: 3, viable: vec![1, 3] }, &mut value).unwrap();
     let read: PersistentCacheValue = ciborium::from_reader(&value[..]).unwrap();
     assert_eq!(read.fastest_index, 3);
+}
+
+#[test]
+fn a_race_is_filed_under_its_key_and_a_checksum_of_the_candidates() {
+    let subject = cubecl_server::tune::PersistentCacheKey { key: 7, checksum: "c0".into() };
+    let verdict = Verdict::Race { winner: 0, viable: Vec::new() };
+    let tuning = Tuning { table: "autotune/app".into(), subject: names::cbor(&subject), verdict };
+    let race = Race::of(&tuning).unwrap();
+    assert_eq!([&*race.tuner, &race.key.to_string(), &race.candidates], ["app", "7", "c0"]);
 }

@@ -5,6 +5,7 @@
 
 mod attached;
 mod backend;
+mod benchmarks;
 mod config;
 #[cfg(test)]
 mod contracts;

@@ -25,6 +25,12 @@ pub fn read(namespace: &str, value: Vec<u8>) -> Option<Verdict> {
     Some(Verdict::Race { winner: fastest_index as u32, viable })
 }
 
+pub fn winners_name(value: &[u8]) -> Option<String> {
+    let PersistentCacheValue { fastest_index, results, .. } = ciborium::from_reader(value).ok()?;
+    let mut ran = results.into_iter().filter_map(|result| result.outcome.ok());
+    ran.find(|outcome| outcome.index == fastest_index).map(|outcome| outcome.name)
+}
+
 pub fn write(verdict: &Verdict, mut out: &mut [u8]) -> Option<()> {
     match verdict {
         Verdict::Value(bytes) => out.write_all(bytes).ok(),

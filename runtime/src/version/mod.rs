@@ -21,3 +21,14 @@ pub fn measured(namespace: &str) -> Option<(&str, Measured)> {
     let ordinal = device.next()?.parse().ok()?;
     Some((device.next()?, Measured::AtOrdinal(ordinal)))
 }
+
+/// The same tuner's table for the device at `ordinal`.
+pub fn at_ordinal(namespace: &str, ordinal: usize) -> Option<String> {
+    /// Above these bits, wgpu keeps the graphics API that the program asked for.
+    const ORDINAL_BITS: u32 = 13;
+    let (before, device) = namespace.split_once("/device-")?;
+    let (kind, rest) = device.split_once('-')?;
+    let (index, after) = rest.split_once('-')?;
+    let api = index.parse::<usize>().ok()? >> ORDINAL_BITS << ORDINAL_BITS;
+    Some(format!("{before}/device-{kind}-{}-{after}", api | ordinal))
+}

@@ -1,8 +1,9 @@
 //! The cards that the stand-in answers as.
 
 use crate::Error;
-use frozen_kernels_bundle::Platform;
 use frozen_kernels_bundle::cuda::{Arch, Card, DriverVersion};
+use frozen_kernels_bundle::profile::Model;
+use frozen_kernels_bundle::{Platform, limits};
 use serde::Serialize;
 use std::collections::HashSet;
 
@@ -43,6 +44,10 @@ impl CardSpec {
         Card { name: self.name.clone(), sm_count: self.sms }
     }
 
+    pub(crate) fn model(&self) -> Model {
+        Model::Cuda { name: self.name.clone(), arch: self.arch, sm_count: self.sms }
+    }
+
     /// CubeCL takes an sm_75 card named GTX to have no tensor cores, and compiles accordingly.
     pub(crate) fn is_gtx(&self) -> bool {
         self.card().lacks_tensor_cores(self.arch)
@@ -71,6 +76,19 @@ impl Simulated {
             ..first.clone()
         };
         WITNESS_SMS.into_iter().filter(|_| self.is_architecture).map(witness).collect()
+    }
+
+    /// Adds a model to an architecture that it belongs to, if a bundle has room for one more.
+    pub(crate) fn include(&mut self, model: &Model) {
+        let Model::Cuda { name, arch, sm_count } = model.clone() else { return };
+        let first = &self.cards[0];
+        let card = CardSpec { name, sms: sm_count, ..first.clone() };
+        let belongs = self.is_architecture && arch == first.arch && card.is_gtx() == first.is_gtx();
+        let is_new = self.cards.iter().all(|known| known.model() != *model);
+        let has_room = self.cards.len() + WITNESS_SMS.len() < limits::CARDS.max as usize;
+        if belongs && is_new && has_room && sm_count > 0 && !card.name.contains(char::is_control) {
+            self.cards.push(card);
+        }
     }
 
     /// The first card with each SM count.

@@ -18,3 +18,8 @@ pub fn measured(namespace: &str) -> Option<(&str, Measured)> {
     let units = hardware.next_back()?.strip_prefix("par")?.parse().ok()?;
     Some((runtime, Measured::OnModel { name, units }))
 }
+
+/// No table's name holds an ordinal.
+pub fn at_ordinal(_namespace: &str, _ordinal: usize) -> Option<String> {
+    None
+}

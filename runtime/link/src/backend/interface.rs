@@ -66,6 +66,11 @@ pub trait Codec: Send + Sync {
     /// Whom the tuning results in `namespace` are about, if it names this back end.
     fn measured(&self, namespace: &str) -> Option<Measured>;
 
+    /// The name of the same table for this back end's device at `ordinal`, if the name holds one.
+    fn at_ordinal(&self, _namespace: &str, _ordinal: usize) -> Option<String> {
+        None
+    }
+
     /// The store's key for a kernel.
     fn key(&self, table: &Table, key: Key) -> Vec<u8>;
 
@@ -172,6 +177,11 @@ pub trait Backend: Send + Sync {
 
     /// Abandons that work, for the exit.
     fn stop_improving(&self) {}
+
+    /// How many devices there may be, as far as that is known without starting the driver.
+    fn device_count(&self) -> usize {
+        1
+    }
 
     /// The devices that tuning results may be about, given the store's `namespaces`.
     fn tuned_devices(&self, measured: &Measured, namespaces: &[String]) -> Vec<Device>;

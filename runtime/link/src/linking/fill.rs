@@ -4,6 +4,7 @@ use super::routes::{Route, Routes};
 use super::sources::Sources;
 use crate::find::Shipped;
 use crate::matching::{self, Form, Held, Image};
+use crate::profile::Profiler;
 use crate::report::Tally;
 use crate::strict::Strict;
 use crate::system::lock;
@@ -28,6 +29,7 @@ pub struct Filler {
     routes: Arc<Routes>,
     tally: Arc<Tally>,
     strict: Option<Arc<Strict>>,
+    profiler: Option<Arc<Profiler>>,
     hands_over_machine_code: bool,
     /// Kernels that were compiled behind a guard, and so never reached the store.
     unkept: Mutex<Vec<(Device, Key)>>,
@@ -42,9 +44,11 @@ impl Filler {
         routes: Arc<Routes>,
         tally: Arc<Tally>,
         strict: Option<Arc<Strict>>,
+        profiler: Option<Arc<Profiler>>,
         hands_over_machine_code: bool,
     ) -> Self {
-        Self { sources, routes, tally, strict, hands_over_machine_code, unkept: Mutex::default() }
+        let unkept = Mutex::default();
+        Self { sources, routes, tally, strict, profiler, hands_over_machine_code, unkept }
     }
 
     /// Writes the kernel as CubeCL expects it.
@@ -129,6 +133,9 @@ impl Filler {
         let entry = Fit::of(bundle, device).ok()?.entry(Kind::KERNEL, key)?;
         let held = Held { label: "the disk cache", bundle, kernel: bundle.kernel(&entry).ok()? };
         let image = held.image(device, form).ok()?;
+        if let Some(profiler) = &self.profiler {
+            profiler.lacked(device, key, &held.kernel.name, &held.kernel.parameters);
+        }
         if held.kernel.machine.is_none() {
             route.backend.improve_later(shelf, key, device);
         }

@@ -33,6 +33,11 @@ pub struct Routes {
 }
 
 impl Routes {
+    /// The most devices that one back end is known to have.
+    pub fn device_count(&self) -> usize {
+        self.backends.iter().map(|backend| backend.device_count()).max().unwrap_or(0)
+    }
+
     /// The route of a namespace that holds kernels.
     pub fn of(&self, namespace: &str) -> Option<Route> {
         let backend = self.backends.iter().find(|backend| backend.codec().owns(namespace))?;

@@ -1,12 +1,14 @@
-//! Tuning results: handed to CubeCL, and kept, only for the device that measured them.
+//! Tuning results: handed to CubeCL, and kept, only for the model that measured them.
 
 use super::routes::Routes;
 use super::sources::Sources;
 use crate::adapter::{Cubecl, Placeholder, Stored};
+use crate::profile::Profiler;
 use crate::report::Tally;
+use crate::system::lock;
 use frozen_kernels_bundle::{CardSet, Device, Key, Kind, Manifest, Platform, Tuning, Verdict};
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 
 /// Enough for any result.
 const ROOM: usize = 4096;
@@ -30,6 +32,7 @@ pub struct Fair;
 impl Referee for Fair {}
 
 /// The devices that a result holds for.
+#[derive(Clone)]
 enum Scope {
     /// From a bundle: these cards of its platform, under any driver.
     Model(Arc<Platform>, CardSet),
@@ -46,35 +49,50 @@ impl Scope {
     }
 }
 
+/// A table, and a subject in it.
+type Place = (String, Vec<u8>);
+
+/// The results behind each placeholder. The first that holds for the asking device is used.
+#[derive(Default)]
+pub struct Offered(Mutex<HashMap<Place, Vec<(Scope, Verdict)>>>);
+
 pub struct Tunings {
     pub cubecl: Arc<dyn Cubecl>,
     pub sources: Arc<Sources>,
     pub routes: Arc<Routes>,
     pub tally: Arc<Tally>,
     pub referee: Box<dyn Referee>,
+    pub profiler: Option<Arc<Profiler>>,
+    pub offered: Offered,
 }
 
 impl Tunings {
     /// Offers every known result. A tuner may read its table before the first launch, so this
     /// happens at installation; which card is asking is found out when it reads.
     pub fn offer_known(self: &Arc<Self>) {
-        let mut by_subject = HashMap::<_, Vec<_>>::new();
         for (scope, tuning) in self.known() {
             let key = tuning.key();
             let Tuning { table, subject, verdict } = tuning;
-            if let Some(verdict) = self.referee.rule(key, verdict) {
-                by_subject.entry((table, subject)).or_default().push((scope, verdict));
+            let Some(verdict) = self.referee.rule(key, verdict) else { continue };
+            for table in self.at_every_ordinal(&table) {
+                self.offer((table, subject.clone()), scope.clone(), verdict.clone());
             }
         }
-        for ((table, subject), verdicts) in by_subject {
-            let (tunings, namespace) = (self.clone(), table.clone());
-            let fill = move |out: &mut [u8]| tunings.fill(&namespace, &verdicts, out);
-            self.routes.tables.to_fill(&table).offer(
-                &table,
-                &subject,
-                Placeholder::new(ROOM, fill),
-            );
-        }
+    }
+
+    fn offer(self: &Arc<Self>, place: Place, scope: Scope, verdict: Verdict) {
+        lock(&self.offered.0).entry(place.clone()).or_default().push((scope, verdict));
+        let (tunings, (table, subject)) = (self.clone(), place.clone());
+        let fill = move |out: &mut [u8]| tunings.fill(&place, out);
+        self.routes.tables.to_fill(&table).offer(&table, &subject, Placeholder::new(ROOM, fill));
+    }
+
+    /// `table`, and the names that it has for the machine's other devices.
+    fn at_every_ordinal(&self, table: &str) -> BTreeSet<String> {
+        let others = self.routes.backends.iter().flat_map(|backend| {
+            (0..backend.device_count()).map_while(|n| backend.codec().at_ordinal(table, n))
+        });
+        others.chain([table.to_owned()]).collect()
     }
 
     /// Those of bundles first, then those of the disk cache.
@@ -93,11 +111,17 @@ impl Tunings {
         known
     }
 
-    fn fill(&self, table: &str, verdicts: &[(Scope, Verdict)], out: &mut [u8]) -> Option<()> {
-        let device = self.measured_on(table)?;
-        let (_, verdict) = verdicts.iter().find(|(scope, _)| scope.covers(&device))?;
+    fn fill(&self, place: &Place, out: &mut [u8]) -> Option<()> {
+        let (table, subject) = place.clone();
+        let device = self.measured_on(&table)?;
+        let offered = lock(&self.offered.0).get(place)?.clone();
+        let (_, verdict) = offered.into_iter().find(|(scope, _)| scope.covers(&device))?;
         self.tally.counts().tunings_reused += 1;
-        self.cubecl.write_tuning(verdict, out)
+        self.cubecl.write_tuning(&verdict, out)?;
+        if let Some(profiler) = &self.profiler {
+            profiler.tuned(&device, &Tuning { table, subject, verdict }, None);
+        }
+        Some(())
     }
 
     /// The device that a table is about. With several kinds of device its name may leave that
@@ -112,15 +136,24 @@ impl Tunings {
         Some(device)
     }
 
-    /// A result that CubeCL has just measured, as the disk cache takes it.
-    pub fn worth_keeping(&self, table: &str, stored: Stored) -> Option<(Manifest, Tuning)> {
+    /// Passes a result that CubeCL has just measured on to the profile and to like devices. Returns it
+    /// as the disk cache takes it, if it is worth keeping.
+    pub fn measured(self: &Arc<Self>, table: &str, stored: Stored) -> Option<(Manifest, Tuning)> {
         let device = self.measured_on(table)?;
+        let winner = self.profiler.as_ref().and_then(|_| self.cubecl.winners_name(&stored.value));
+        let verdict = self.cubecl.read_tuning(table, stored.value)?;
+        let tuning = Tuning { table: table.to_owned(), subject: stored.key, verdict };
+        if let Some(profiler) = &self.profiler {
+            profiler.tuned(&device, &tuning, winner);
+        }
         let is_made_up = self.routes.backends.iter().any(|b| b.makes_up_timings(&device));
         if is_made_up && !self.referee.admits_made_up_timings() {
             return None;
         }
-        let verdict = self.cubecl.read_tuning(table, stored.value)?;
-        let tuning = Tuning { table: table.to_owned(), subject: stored.key, verdict };
+        for other in self.at_every_ordinal(table).into_iter().filter(|other| other != table) {
+            let scope = Scope::Exactly(device.platform());
+            self.offer((other, tuning.subject.clone()), scope, tuning.verdict.clone());
+        }
         Some((self.sources.manifest(&device), tuning))
     }
 }

@@ -9,6 +9,7 @@
 use super::offer::Offers;
 use super::routes::Route;
 use crate::adapter::{Cubecl, Trace};
+use crate::onlookers::Onlookers;
 use crate::report::Tally;
 use crate::system::lock;
 use frozen_kernels_bundle::Key;
@@ -33,6 +34,7 @@ pub struct Watch {
     cubecl: Arc<dyn Cubecl>,
     offers: Arc<Offers>,
     tally: Arc<Tally>,
+    onlookers: Onlookers,
     /// Whether there is a trace, for launches that must not wait for the lock.
     is_tracing: AtomicBool,
     state: Mutex<State>,
@@ -82,6 +84,7 @@ impl Watch {
         cubecl: Arc<dyn Cubecl>,
         offers: Arc<Offers>,
         tally: Arc<Tally>,
+        onlookers: Onlookers,
         span: Span,
     ) -> Self {
         let now = Instant::now();
@@ -94,7 +97,7 @@ impl Watch {
             last_compiled: now,
             awaits_shared_table: None,
         };
-        Self { cubecl, offers, tally, is_tracing: true.into(), state: Mutex::new(state) }
+        Self { cubecl, offers, tally, onlookers, is_tracing: true.into(), state: Mutex::new(state) }
     }
 
     #[inline]
@@ -109,6 +112,7 @@ impl Watch {
         let mut state = lock(&self.state);
         let mut keys = state.trace.as_mut().map(|trace| trace.take()).unwrap_or_default();
         let name = Some(name).filter(|_| keys.len() == 1);
+        self.onlookers.launched(&keys, &*self.cubecl);
         state.guard_what_was_seen(&self.offers);
         keys.retain(|key| !state.seen.contains_key(key));
         if keys.is_empty() {

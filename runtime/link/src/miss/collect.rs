@@ -7,6 +7,8 @@ use crate::backend::Compiled;
 use crate::linking::offer::Offers;
 use crate::linking::routes::Route;
 use crate::linking::tuning::Tunings;
+use crate::onlookers::Onlookers;
+use crate::profile::Profiler;
 use crate::report::Tally;
 use crate::system::{lock, scribe, warn};
 use frozen_kernels_bundle::{Device, Key, Parameter};
@@ -25,6 +27,7 @@ pub struct Collector {
     /// `None` where compiling is no miss.
     explainer: Option<Explainer>,
     keeper: Option<Arc<Keeper>>,
+    onlookers: Onlookers,
     collecting: Mutex<()>,
     /// The entries that are still in the store, and must not be taken twice.
     taken: Mutex<HashSet<Place>>,
@@ -38,11 +41,23 @@ impl Collector {
         tunings: Arc<Tunings>,
         tally: Arc<Tally>,
         explainer: Option<Explainer>,
+        onlookers: Onlookers,
     ) -> Self {
         let sources = offers.sources.clone();
         let keeper = sources.cache.clone().map(|cache| Arc::new(Keeper { cache, sources }));
         let (collecting, taken, failure) = Default::default();
-        Self { cubecl, offers, tunings, tally, explainer, keeper, collecting, taken, failure }
+        Self {
+            cubecl,
+            offers,
+            tunings,
+            tally,
+            explainer,
+            keeper,
+            onlookers,
+            collecting,
+            taken,
+            failure,
+        }
     }
 
     /// Why the first thing that could not be kept was lost.
@@ -70,6 +85,7 @@ impl Collector {
             self.count(key, &self.tally.name_of(key), &[], Some(&device));
             compiled.push(key);
         }
+        self.onlookers.profiler.iter().for_each(Profiler::save_soon);
         compiled
     }
 
@@ -129,15 +145,24 @@ impl Collector {
         self.tally.counts().loaded(key, Origin::Jit);
         let Some(device) = device else { return };
         self.tally.counts().met(device);
+        if let Some(profiler) = &self.onlookers.profiler {
+            profiler.lacked(device, key, name, values);
+        }
         if let Some(explainer) = &self.explainer {
-            explainer.explain(device, key, name, values);
+            let miss = explainer.explain(device, key, name, values);
+            if let Some(events) = &self.onlookers.events {
+                events.missed(key, miss);
+            }
         }
     }
 
     fn tuning(self: &Arc<Self>, table: &str, stored: Stored) {
         self.tally.counts().tunings_measured += 1;
+        if let Some(events) = &self.onlookers.events {
+            events.tuned(table, self.cubecl.winners_name(&stored.value));
+        }
+        let Some((manifest, tuning)) = self.tunings.measured(table, stored) else { return };
         let Some(keeper) = self.keeper.clone() else { return };
-        let Some((manifest, tuning)) = self.tunings.worth_keeping(table, stored) else { return };
         let collector = self.clone();
         scribe::submit(move || {
             keeper.tuning(&manifest, tuning).unwrap_or_else(|why| collector.fail(why));

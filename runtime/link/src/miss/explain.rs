@@ -34,7 +34,7 @@ impl Explainer {
         Self { sources, tally, strict, form, is_thorough, names: OnceLock::new() }
     }
 
-    pub fn explain(&self, device: &Device, key: Key, name: &str, values: &[Parameter]) {
+    pub fn explain(&self, device: &Device, key: Key, name: &str, values: &[Parameter]) -> Miss {
         let cause = self.cause_in_bundles(device, key);
         if let Some(strict) = &self.strict {
             strict.refuse(key, cause);
@@ -48,7 +48,8 @@ impl Explainer {
         }
         (miss.kernel, miss.reason, miss.detail) = (name.to_owned(), cause.reason, cause.detail);
         warn::of_miss(&miss.detail, || format!("compiled {miss}: {}", miss.detail));
-        self.tally.counts().missed(miss);
+        self.tally.counts().missed(miss.clone());
+        miss
     }
 
     fn nearest(&self, device: &Device, name: &str, values: &[Parameter]) -> Option<Nearest> {

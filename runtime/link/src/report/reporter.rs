@@ -1,16 +1,15 @@
 //! Putting the report together, and sending it out.
 
+use super::file::ReportFile;
 use super::tally::Tally;
 use super::tool::Tool;
 use crate::backend::Backend;
 use crate::find::{Bundles, Shipped};
 use crate::matching;
-use crate::system::warn;
 use frozen_kernels_bundle::Device;
 use frozen_kernels_host::cache::Cache;
 use frozen_kernels_host::report::{BundleUse, CacheUse, Report};
 use frozen_kernels_host::session::Outcome;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -19,7 +18,7 @@ pub struct Reporter {
     pub bundles: Arc<Bundles>,
     pub cache: Option<Arc<Cache>>,
     pub backends: Vec<Arc<dyn Backend>>,
-    pub file: Option<PathBuf>,
+    pub file: Option<ReportFile>,
     pub tool: Option<Arc<Tool>>,
 }
 
@@ -40,17 +39,25 @@ impl Reporter {
         report.bundles = self.bundles.shipped.iter().map(|b| bundle_use(b, &devices)).collect();
         report.cache = self.cache.as_deref().map(cache_use).unwrap_or_default();
         self.backends.iter().for_each(|backend| backend.report(&mut report));
+        report.add_up();
         report
     }
 
-    /// Sends the report to the file and the tool, where there are such.
+    /// Brings the file up to date, so that it is current however the process ends.
+    pub fn refresh(&self) {
+        if let Some(file) = self.file.as_ref().filter(|_| self.tally.is_unsettled()) {
+            file.update(self.report());
+        }
+    }
+
+    /// Sends the last report to the file and the tool, where there are such.
     pub fn publish(&self) {
         if self.file.is_none() && self.tool.is_none() {
             return;
         }
         let report = self.report();
         if let Some(file) = &self.file {
-            write(file, &report);
+            file.finish(report.clone());
         }
         if let Some(tool) = &self.tool {
             tool.tell(Some(self.outcome(report)));
@@ -68,13 +75,6 @@ impl Reporter {
             rejected,
             kernels: counts.kernels.clone(),
         }
-    }
-}
-
-fn write(file: &Path, report: &Report) {
-    let json = serde_json::to_string_pretty(report).map_err(std::io::Error::from);
-    if let Err(error) = json.and_then(|json| super::file::write(file, json + "\n")) {
-        warn::once(&format!("cannot write the report to {}: {error}", file.display()));
     }
 }
 

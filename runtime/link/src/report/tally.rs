@@ -6,13 +6,18 @@ use frozen_kernels_host::report::{Miss, Report};
 use frozen_kernels_host::session::Origin;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// A Vulkan driver writes what it has compiled a little later.
+const AFTERMATH: Duration = Duration::from_secs(2);
 
 /// What has happened so far.
 #[derive(Default)]
 pub struct Tally {
     counts: Mutex<Counts>,
     noticed: Mutex<HashMap<Key, Notice>>,
+    /// The sum of the counters, and when it was first seen.
+    last_change: Mutex<Option<(u64, Instant)>>,
 }
 
 /// How we learnt of a kernel before CubeCL compiled or loaded it.
@@ -26,6 +31,7 @@ enum Notice {
 #[derive(Default)]
 pub struct Counts {
     pub has_launched: bool,
+    loads: u64,
     /// Where each kernel came from. One that two devices load counts as its costlier origin.
     pub kernels: BTreeMap<Key, Origin>,
     pub devices: Vec<Device>,
@@ -41,6 +47,14 @@ impl Tally {
         lock(&self.counts)
     }
 
+    /// Whether a counter has changed of late.
+    pub fn is_unsettled(&self) -> bool {
+        let sum = self.counts().sum();
+        let mut last = lock(&self.last_change);
+        last.take_if(|(seen, _)| *seen != sum);
+        last.get_or_insert_with(|| (sum, Instant::now())).1.elapsed() < AFTERMATH
+    }
+
     pub fn launched(&self, key: Key, name: Option<String>) {
         lock(&self.noticed).insert(key, Notice::Launched(name));
     }
@@ -53,12 +67,17 @@ impl Tally {
         lock(&self.noticed).contains_key(&key)
     }
 
-    /// The name of a launched kernel's function, or else its key.
-    pub fn name_of(&self, key: Key) -> String {
-        match lock(&self.noticed).get(&key) {
-            Some(Notice::Launched(Some(name))) => name.clone(),
-            _ => key.to_string(),
+    /// The name of a launched kernel's function.
+    pub fn function_of(&self, key: Key) -> Option<String> {
+        match lock(&self.noticed).get(&key)? {
+            Notice::Launched(name) => name.clone(),
+            Notice::AskedFor => None,
         }
+    }
+
+    /// That, or else its key.
+    pub fn name_of(&self, key: Key) -> String {
+        self.function_of(key).unwrap_or_else(|| key.to_string())
     }
 
     /// The kernels whose launches were traced.
@@ -70,9 +89,15 @@ impl Tally {
 }
 
 impl Counts {
+    /// It grows whenever a kernel is loaded or a result is measured.
+    fn sum(&self) -> u64 {
+        self.loads + self.tunings_reused + self.tunings_measured
+    }
+
     pub fn loaded(&mut self, key: Key, origin: Origin) {
         let held = self.kernels.entry(key).or_insert(origin);
         *held = origin.max(*held);
+        self.loads += 1;
     }
 
     pub fn met(&mut self, device: &Device) {

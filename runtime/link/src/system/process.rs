@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 use super::linux;
 use super::{threads, warn};
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io::{self, PipeReader, PipeWriter};
@@ -22,6 +24,13 @@ pub(crate) fn own_names() -> Vec<PathBuf> {
         names.into_iter().filter_map(|n| std::path::absolute(n?).ok()).collect();
     names.dedup();
     names
+}
+
+/// Names for this process and then its ancestors, which no later process has.
+pub(crate) fn lineage() -> impl Iterator<Item = String> {
+    let stat = |process: &str| Stat::from_file(format!("/proc/{process}/stat")).ok();
+    let stats = std::iter::successors(stat("self"), move |child| stat(&child.ppid.to_string()));
+    stats.map(|stat| format!("{}@{}", stat.pid, stat.starttime))
 }
 
 /// Calls `handler` when the process exits normally, through `process::exit` too.

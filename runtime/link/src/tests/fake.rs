@@ -140,6 +140,14 @@ impl Cubecl for FakeCubecl {
         Some(Verdict::Race { winner: text(&value).parse().ok()?, viable: vec![0, 1, 2] })
     }
 
+    fn winners_name(&self, value: &[u8]) -> Option<String> {
+        Some(format!("candidate {}", text(value)))
+    }
+
+    fn is_benchmarking(&self) -> Option<bool> {
+        Some(false)
+    }
+
     fn write_tuning(&self, verdict: &Verdict, mut out: &mut [u8]) -> Option<()> {
         let Verdict::Race { winner, .. } = verdict else { return None };
         write!(out, "{winner}").ok()

@@ -32,8 +32,7 @@ struct Launch {
 /// Tells the stand-in driver, if this is it, what the driver API cannot.
 pub fn introduce(own_folder: Option<&Path>) {
     own_folder.inspect(|folder| stand_in::name_own_folder(folder));
-    #[cfg(target_os = "linux")]
-    stand_in::point_out_benchmarks(version::benchmarks::probe);
+    stand_in::point_out_benchmarks(crate::cubecl::benchmarks::probe);
 }
 
 /// The architecture and compiler in `cuda/<version>/ptx_sm86-llvm-ptx87`.
@@ -74,6 +73,10 @@ impl Codec for Cuda {
     fn measured(&self, namespace: &str) -> Option<Measured> {
         let (runtime, measured) = version::measured(namespace)?;
         (runtime == "cuda").then_some(measured)
+    }
+
+    fn at_ordinal(&self, namespace: &str, ordinal: usize) -> Option<String> {
+        self.measured(namespace).and_then(|_| version::at_ordinal(namespace, ordinal))
     }
 
     fn key(&self, _: &Table, key: Key) -> Vec<u8> {

@@ -6,20 +6,24 @@ use frozen_kernels_bundle::cuda::{self, Compiler, DriverVersion};
 use frozen_kernels_host::probe::cuda::{Attached, Driver};
 use std::sync::{LazyLock, OnceLock};
 
+static CARDS: OnceLock<Vec<Attached>> = OnceLock::new();
+
 /// All of them, once the program has initialised the driver.
 pub fn all() -> Option<&'static [Attached]> {
-    static CARDS: OnceLock<Vec<Attached>> = OnceLock::new();
     if CARDS.get().is_none() {
         let _ = CARDS.set(Driver::get()?.cards()?);
     }
     CARDS.get().map(|cards| &**cards)
 }
 
-/// All that is known until then.
-pub static ARE_SEVERAL: LazyLock<bool> = LazyLock::new(|| {
-    let real = || std::fs::read_dir("/proc/driver/nvidia/gpus").map_or(0, Iterator::count);
-    stand_in::card_count().unwrap_or_else(real) > 1
-});
+/// Their number, which the kernel's module tells until then.
+pub fn count() -> usize {
+    static LISTED: LazyLock<usize> = LazyLock::new(|| {
+        let real = || std::fs::read_dir("/proc/driver/nvidia/gpus").map_or(0, Iterator::count);
+        stand_in::card_count().unwrap_or_else(real)
+    });
+    CARDS.get().map_or_else(|| *LISTED, Vec::len)
+}
 
 pub fn driver_version() -> Option<DriverVersion> {
     static VERSION: OnceLock<Option<DriverVersion>> = OnceLock::new();

@@ -133,7 +133,7 @@ impl Backend for Cuda {
     fn may_share_tables(&self, open: &[String]) -> bool {
         let is_in_use = open.iter().any(|name| self.codec.owns(name));
         let Some(cards) = is_in_use.then(cards::all).flatten() else {
-            return *cards::ARE_SEVERAL;
+            return cards::count() > 1;
         };
         let are_unlike = |a: &Attached, b: &Attached| a.arch == b.arch && a.card != b.card;
         cards.iter().any(|a| cards.iter().any(|b| are_unlike(a, b)))
@@ -198,6 +198,10 @@ impl Backend for Cuda {
         if let Some(assembler) = &self.assembler {
             assembler.enqueue(shelf.clone(), key, device.clone());
         }
+    }
+
+    fn device_count(&self) -> usize {
+        cards::count().max(1)
     }
 
     fn tuned_devices(&self, measured: &Measured, _: &[String]) -> Vec<Device> {

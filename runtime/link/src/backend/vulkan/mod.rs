@@ -75,6 +75,10 @@ impl Backend for Vulkan {
         distinct(users.map(|d| Device::Vulkan(vulkan::Device { properties, ..d.clone() })))
     }
 
+    fn device_count(&self) -> usize {
+        self.attached.get().map_or(1, Vec::len)
+    }
+
     fn tuned_devices(&self, measured: &Measured, namespaces: &[String]) -> Vec<Device> {
         // Before the first launch no namespace is known, and any device may be the one.
         let is_known = namespaces.iter().any(|name| self.codec.owns(name));

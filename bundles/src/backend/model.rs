@@ -1,0 +1,77 @@
+//! Models of device: what measurements hold for, whatever the driver, the ordinal or the build.
+#![expect(missing_docs, reason = "it is reached only through a hidden module")]
+
+use super::{Device, Platform, cuda};
+use crate::CardSet;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "backend", rename_all = "snake_case")]
+pub enum Model {
+    Cuda { name: String, arch: cuda::Arch, sm_count: u32 },
+    Vulkan { name: String, vendor: u32, id: u32 },
+}
+
+impl Model {
+    pub fn of(device: &Device) -> Self {
+        Self::all_of(&device.platform()).remove(0)
+    }
+
+    /// Those of a platform, in the order that a [`CardSet`] counts them.
+    pub fn all_of(platform: &Platform) -> Vec<Self> {
+        match platform {
+            Platform::Cuda(cuda::Platform { arch, cards, .. }) => (cards.iter().cloned())
+                .map(|cuda::Card { name, sm_count }| Self::Cuda { name, arch: *arch, sm_count })
+                .collect(),
+            Platform::Vulkan(device) => {
+                let name = device.model().to_owned();
+                vec![Self::Vulkan { name, vendor: device.vendor, id: device.id }]
+            }
+        }
+    }
+
+    /// The entries of a bundle for `platform` that this model takes code from.
+    pub fn cards_in(&self, platform: &Platform) -> CardSet {
+        match (self.clone(), platform) {
+            (Self::Cuda { name, arch, sm_count }, Platform::Cuda(platform)) => {
+                let (compiler, driver) = (platform.compiler, platform.oldest_driver);
+                let card = cuda::Card { name, sm_count };
+                platform.fit(&cuda::Device { arch, card, compiler, driver }).unwrap_or_default()
+            }
+            _ => self.place_in(platform),
+        }
+    }
+
+    /// The card of `platform` that is this very model.
+    pub fn place_in(&self, platform: &Platform) -> CardSet {
+        Self::all_of(platform).iter().position(|model| model == self).into_iter().collect()
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cuda { name, arch, sm_count } => write!(f, "{name} ({arch}, {sm_count} SMs)"),
+            Self::Vulkan { name, .. } => write!(f, "{name} (Vulkan)"),
+        }
+    }
+}
+
+impl Platform {
+    /// The driver of a platform that [`Device::platform`] made.
+    #[doc(hidden)]
+    pub fn driver_name(&self) -> String {
+        match self {
+            Self::Cuda(platform) => format!("CUDA {}", platform.oldest_driver),
+            Self::Vulkan(device) => device.driver.version.clone(),
+        }
+    }
+
+    /// The numbers in that name, which are greater for a newer driver.
+    #[doc(hidden)]
+    pub fn driver_numbers(&self) -> Vec<u64> {
+        let name = self.driver_name();
+        name.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
+    }
+}

@@ -1,0 +1,81 @@
+//! Finding a missed kernel among those of another build.
+//!
+//! Keys do not outlive a build, so a kernel is known by its name and its compile-time values.
+
+use crate::spool::Stock;
+use frozen_kernels_bundle::profile::{Card, Missed, Model};
+use frozen_kernels_bundle::{BlobRef, Bundle, Kernel, Key, Kind, Manifest, Parameter};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub type Values = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Frozen(Key),
+    Missing,
+    Stale,
+}
+
+impl Fate {
+    pub fn key(self) -> Option<Key> {
+        if let Self::Frozen(key) = self { Some(key) } else { None }
+    }
+}
+
+/// The kernels that one model has, by name and values.
+#[derive(Default)]
+pub struct Coverage {
+    cubecl: BTreeSet<String>,
+    kernels: BTreeMap<String, BTreeMap<Values, Key>>,
+}
+
+impl Coverage {
+    /// `None` if no bundle serves `model`.
+    pub fn of(model: &Model, bundles: &[Bundle]) -> Option<Self> {
+        let mut coverage = Self::default();
+        for bundle in bundles {
+            let cards = model.cards_in(&bundle.manifest().platform);
+            for entry in bundle.entries(Kind::KERNEL).filter(|entry| entry.cards.meets(cards)) {
+                coverage.add(bundle.manifest(), entry.key, bundle.kernel(&entry).ok());
+            }
+        }
+        (!coverage.kernels.is_empty()).then_some(coverage)
+    }
+
+    pub fn of_stock(stock: &Stock) -> Self {
+        let (mut coverage, shelf) = (Self::default(), &stock.shelf);
+        shelf.keys().for_each(|key| coverage.add(&shelf.manifest, key, shelf.record(key)));
+        coverage
+    }
+
+    fn add(&mut self, manifest: &Manifest, key: Key, kernel: Option<Kernel<BlobRef>>) {
+        let Some(Kernel { name, parameters, .. }) = kernel else { return };
+        let values = parameters.into_iter().map(|Parameter(path, value)| (path, value));
+        let lowest = self.kernels.entry(name).or_default().entry(values.collect()).or_insert(key);
+        *lowest = key.min(*lowest);
+        self.cubecl.insert(manifest.cubecl.clone());
+    }
+
+    pub fn fate(&self, card: &Card, missed: &Missed) -> Fate {
+        if !self.cubecl.contains(&card.cubecl) {
+            return Fate::Stale;
+        }
+        let Some(namesakes) = self.kernels.get(&missed.kernel) else {
+            return if self.has_function(&missed.function) { Fate::Missing } else { Fate::Stale };
+        };
+        let any = namesakes.values().next().filter(|_| missed.values.is_empty());
+        namesakes.get(&missed.values).or(any).map_or(Fate::Missing, |&key| Fate::Frozen(key))
+    }
+
+    /// A kernel's name is that of its function, and then its element types.
+    fn has_function(&self, function: &str) -> bool {
+        let with_types = format!("{function}_");
+        let next = self.kernels.range(with_types.clone()..).next();
+        self.kernels.contains_key(function) || next.is_some_and(|(n, _)| n.starts_with(&with_types))
+    }
+
+    /// The values of the kernels with its name.
+    pub fn namesakes(&self, missed: &Missed) -> impl Iterator<Item = &Values> {
+        self.kernels.get(&missed.kernel).into_iter().flat_map(BTreeMap::keys)
+    }
+}

@@ -1,0 +1,31 @@
+//! Those who have asked to hear of every launch, miss and tuning: a profile, and the program.
+
+use crate::adapter::Cubecl;
+use crate::profile::Profiler;
+use crate::report::Events;
+use frozen_kernels_bundle::Key;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Onlookers {
+    pub profiler: Option<Arc<Profiler>>,
+    pub events: Option<Arc<Events>>,
+}
+
+impl Onlookers {
+    pub fn are_present(&self) -> bool {
+        self.profiler.is_some() || self.events.is_some()
+    }
+
+    /// Called on the launching thread, with the keys that were launched since the last call.
+    pub fn launched(&self, keys: &[Key], cubecl: &dyn Cubecl) {
+        let is_benchmark = cubecl.is_benchmarking();
+        // Of several keys, some are those of other threads.
+        if let (Some(profiler), &[key]) = (&self.profiler, keys) {
+            profiler.launched(key, is_benchmark);
+        }
+        if let Some(events) = &self.events {
+            events.launched(keys, is_benchmark == Some(true));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Adding to a profile what a real device measures, and the kernels that it lacks.
+
+use crate::backend::Backend;
+use crate::report::Tally;
+use crate::system::{lock, scribe, warn};
+use frozen_kernels_bundle::profile::{Card, Facts, Missed, Model, Profile};
+use frozen_kernels_bundle::{Device, Key, Parameter, Tuning};
+use frozen_kernels_host::profile_file;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+pub struct Profiler {
+    file: PathBuf,
+    cubecl: String,
+    backends: Vec<Arc<dyn Backend>>,
+    tally: Arc<Tally>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    unsaved: Profile,
+    /// Whether a job that saves is yet to start.
+    is_queued: bool,
+    /// The kernels that were launched other than to benchmark them.
+    needed: HashSet<Key>,
+    /// Those that no bundle held, and that have only been benchmarked so far.
+    candidates: HashMap<Key, Vec<(Device, Missed)>>,
+}
+
+impl Profiler {
+    pub fn new(
+        file: PathBuf,
+        cubecl: String,
+        backends: Vec<Arc<dyn Backend>>,
+        tally: Arc<Tally>,
+    ) -> Self {
+        Self { file, cubecl, backends, tally, state: Mutex::default() }
+    }
+
+    /// Notes a result that `device` has measured or was handed.
+    pub fn tuned(&self, device: &Device, tuning: &Tuning, winner: Option<String>) {
+        self.add(device, |facts| facts.add_tuning(tuning, winner));
+    }
+
+    /// Notes a kernel that was compiled, or came from the disk cache.
+    pub fn lacked(&self, device: &Device, key: Key, name: &str, values: &[Parameter]) {
+        let function = self.tally.function_of(key).unwrap_or_else(|| name.to_owned());
+        let missed = Missed::new(function, name.to_owned(), values);
+        let mut state = lock(&self.state);
+        if !state.needed.contains(&key) {
+            return state.candidates.entry(key).or_default().push((device.clone(), missed));
+        }
+        drop(state);
+        self.add(device, |facts| _ = facts.misses.insert(missed));
+    }
+
+    /// Notes a launch, and whether it is known to be a benchmark's.
+    pub fn launched(&self, key: Key, is_benchmark: Option<bool>) {
+        let Some(is_benchmark) = is_benchmark else {
+            return warn::once(
+                "benchmarks cannot be told from other launches on this system, so the profile gets \
+                 tuning results and no misses. Take it on Linux to have both",
+            );
+        };
+        let mut state = lock(&self.state);
+        if is_benchmark || !state.needed.insert(key) {
+            return;
+        }
+        let lacked = state.candidates.remove(&key);
+        drop(state);
+        for (device, missed) in lacked.into_iter().flatten() {
+            self.add(&device, |facts| _ = facts.misses.insert(missed));
+        }
+    }
+
+    fn add(&self, device: &Device, add: impl FnOnce(&mut Facts)) {
+        if self.backends.iter().any(|backend| backend.makes_up_timings(device)) {
+            return warn::once(&format!(
+                "nothing is added to the profile {}, because the stand-in driver makes its timings \
+                 up. Run the program on the real card",
+                self.file.display()
+            ));
+        }
+        let card = Card { model: Model::of(device), cubecl: self.cubecl.clone() };
+        let mut state = lock(&self.state);
+        let facts = state.unsaved.about(card);
+        facts.drivers.insert(device.platform().driver_name());
+        add(facts);
+    }
+
+    /// Has the [`scribe`] write what is new.
+    pub fn save_soon(self: &Arc<Self>) {
+        let mut state = lock(&self.state);
+        if state.unsaved.is_empty() || std::mem::replace(&mut state.is_queued, true) {
+            return;
+        }
+        drop(state);
+        let profiler = self.clone();
+        scribe::submit(move || profiler.save());
+    }
+
+    fn save(&self) {
+        let mut state = lock(&self.state);
+        state.is_queued = false;
+        let news = std::mem::take(&mut state.unsaved);
+        drop(state);
+        if let Err(error) = profile_file::update(&self.file, |profile| profile.merge(news)) {
+            let file = self.file.display();
+            warn::once_for("profile", || format!("cannot add to the profile {file}: {error}"));
+        }
+    }
+}
