@@ -77,6 +77,12 @@ impl<B> Code<B> {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Parameter(pub String, pub String);
 
+impl Parameter {
+    /// The path of a kernel's type arguments. No field can have this name.
+    #[doc(hidden)]
+    pub const TYPE: &str = "type";
+}
+
 /// What `ptxas` reports of a kernel.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resources {

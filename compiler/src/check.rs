@@ -5,9 +5,9 @@ use crate::run::{Effort, Run, Setup, UNEXPLORED};
 use crate::stand_in::{Journal, Machine};
 use crate::target::CardSpec;
 use crate::{Error, Execution, Runner, Target, Workload, backend};
-use frozen_kernels_bundle::Bundle;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_bundle::profile::{Model, Profile};
+use frozen_kernels_bundle::{BuildId, Bundle};
 use frozen_kernels_host::report::Report;
 use frozen_kernels_host::session::Request;
 use frozen_kernels_host::vars;
@@ -75,6 +75,11 @@ pub struct CheckedRun {
     pub stand_in: Option<Journal>,
     #[serde(skip)]
     models: Vec<Model>,
+    #[serde(skip)]
+    builds: Vec<BuildId>,
+    /// Where the program found bundles.
+    #[serde(skip)]
+    bundle_paths: Vec<PathBuf>,
     /// The runtime's report.
     #[serde(flatten)]
     pub report: Report,
@@ -120,19 +125,22 @@ pub fn check(
     Ok(Checked { ok, report, execution, program_oldest_driver, profile, runs })
 }
 
-/// Holds the profile against the bundles that the runs took kernels from.
+/// Holds the profile against the bundles of the builds that ran.
 fn gate(profile: &Profile, runs: &[CheckedRun]) -> Result<Gate, Error> {
-    let used = runs.iter().flat_map(|run| &run.report.bundles).filter(|bundle| bundle.used > 0);
-    let paths = BTreeSet::from_iter(used.map(|bundle| Path::new(&bundle.path)));
-    let open = |path| {
-        Bundle::open(path).map_err(|cause| {
-            Error::Usage(format!(
-                "cannot hold the profile against {}: {cause}. Name the bundles' files with --bundles",
-                path.display()
-            ))
-        })
-    };
-    let bundles = paths.into_iter().map(open).collect::<Result<Vec<_>, _>>()?;
+    if profile.cards.values().all(|facts| facts.misses.is_empty()) {
+        return Ok(Gate::default());
+    }
+    let builds = BTreeSet::from_iter(runs.iter().flat_map(|run| &run.builds));
+    let paths = BTreeSet::from_iter(runs.iter().flat_map(|run| &run.bundle_paths));
+    let mut bundles = Vec::from_iter(paths.into_iter().filter_map(|path| Bundle::open(path).ok()));
+    bundles.retain(|bundle| builds.contains(&bundle.manifest().build));
+    let used = runs.iter().flat_map(|run| &run.report.bundles).find(|bundle| bundle.used > 0);
+    if let Some(used) = used.filter(|_| bundles.is_empty()) {
+        return Err(Error::Usage(format!(
+            "cannot hold the profile against {}. Name the bundles' files with --bundles",
+            used.path
+        )));
+    }
     let models = runs.iter().flat_map(|run| run.models.clone()).collect();
     Ok(Gate::of(profile, &models, &bundles))
 }
@@ -294,6 +302,7 @@ fn judge(setup: &Setup, run: &Run) -> CheckedRun {
     }
     let seed = setup.machine.as_ref().map(|machine| machine.seed);
     let (program_oldest_driver, rise) = setup.driver_needed(run);
+    let dir = setup.workload.dir.as_deref().unwrap_or(Path::new(""));
     CheckedRun {
         run: run.label.clone(),
         seed,
@@ -306,6 +315,8 @@ fn judge(setup: &Setup, run: &Run) -> CheckedRun {
         program_oldest_driver,
         stand_in: run.journal.clone(),
         models: run.outcomes().flat_map(|outcome| &outcome.devices).map(Model::of).collect(),
+        builds: run.processes.iter().filter_map(|process| process.build.clone()).collect(),
+        bundle_paths: report.bundles.iter().map(|bundle| dir.join(&bundle.path)).collect(),
         report,
     }
 }

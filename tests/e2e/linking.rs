@@ -157,6 +157,7 @@ fn check_explains_a_miss_that_may_be_a_matter_of_timing() {
     let check = |steps| site.tool(&format!("check --target a10g -- ./fixture {steps}"));
     check("double:copying").exits(1).says("inplace: 0, now None").says("hint: `inplace`");
     assert!(!check("scale:2").exits(1).stdout.contains("hint:"));
+    site.on("a10g", "./fixture double:copying").run().warns(&["the timing of threads"]);
 }
 
 #[test]

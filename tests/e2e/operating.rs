@@ -77,3 +77,28 @@ fn a_gtx_card_is_told_of_the_target_that_serves_it() {
     site.tool("--target sm_75-gtx -- ./fixture scale:1").ok();
     site.on("gtx1660", "./fixture scale:1").run().warns(&[]);
 }
+
+#[test]
+fn without_a_thread_of_its_own_the_runtime_calls_back_outside_launches() {
+    let site = Site::with(&["fixture"]);
+    let mut command = site.on("a10g", "prlimit --data=2000000000 ./fixture many:3 print:done");
+    let output = command.env("FIXTURE_SETUP", "events").run().ok().stdout;
+    let (_, at_exit) = output.split_once("done").unwrap();
+    assert_eq!(at_exit.matches("event: miss").count(), 3, "{output}");
+}
+
+#[test]
+fn a_health_check_leaves_the_report_of_a_live_server_alone() {
+    let site = frozen("a10g", "scale:1");
+    let mut command = site.on("a10g", "./fixture scale:7 wait-for:stop");
+    let mut server = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the miss is reported", || current(&site).is_some_and(|now| now.jit == 1));
+    let after_a_health_check = || {
+        site.command("./fixture print:healthy").run().ok();
+        current(&site).map(|report| report.jit)
+    };
+    let while_it_lives = after_a_health_check();
+    site.write("stop", "");
+    server.wait().unwrap();
+    assert_eq!([while_it_lives, after_a_health_check()], [Some(1), Some(0)]);
+}

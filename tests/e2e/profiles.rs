@@ -219,3 +219,38 @@ fn pruning_a_named_target_takes_a_profile() {
     let site = Site::with(&["fixture"]);
     site.tool("--target a10g --prune -- ./fixture tune").exits(2).says("Add --profile-use");
 }
+
+#[test]
+fn the_check_tells_kernels_apart_that_differ_only_in_a_type() {
+    let site = profiled("a10g", "step:down");
+    let release = |steps: &str| {
+        freeze(&site, "--target a10g", steps);
+        site.tool(&format!("check {USE} --target a10g -- ./fixture step:up"))
+    };
+    release("step:up").exits(1).says("type: <Up>, missed <Down>");
+    release("step:up step:down").ok().says("frozen now: 1 kernel");
+}
+
+#[test]
+fn a_miss_without_values_is_neither_frozen_nor_missing() {
+    let site = with_real_driver();
+    profiling(&site, "a10g", "scale:7").env("FROZEN_KERNELS_EXPLAIN", "0").run().ok();
+    freeze(&site, "--target a10g", "scale:1");
+    let check = site.tool(&format!("check --json {USE} --target a10g -- ./fixture scale:1"));
+    let gate = &check.ok().says("lacks the values of 1 missed kernel").json()["profile"];
+    assert!(gate["frozen"] == 0 && gate["unknown"][0]["kernel"] == "scale", "{gate}");
+    site.tool("profile prune card.profile --bundles fixture.kernels").ok().says("1 missed kernel");
+}
+
+#[test]
+fn bundles_in_memory_are_checked_through_their_files() {
+    let site = profiled("a10g", "scale:7");
+    freeze(&site, "--target a10g --out elsewhere", "scale:7");
+    let check = |options: &str| {
+        let line =
+            format!("freeze-kernels check {USE} {options} --target a10g -- ./fixture scale:7");
+        site.command(&line).env("FIXTURE_SETUP", "bytes:elsewhere/a10g.fkb").run()
+    };
+    check("").exits(2).says("with --bundles");
+    check("--bundles elsewhere").ok().says("frozen now: 1 kernel");
+}

@@ -131,3 +131,12 @@ fn a_cache_or_a_bundle_gives_winners_without_names() {
         assert_eq!(facts(&site).winners, winners);
     }
 }
+
+#[test]
+fn a_link_to_a_file_that_is_not_there_yet_stays_a_link() {
+    let site = with_real_driver();
+    std::os::unix::fs::symlink("home/kept.profile", site.path("card.profile")).unwrap();
+    profiling(&site, "a10g", "tune").run().ok();
+    assert!(site.path("card.profile").is_symlink());
+    assert_eq!(facts(&site).winners.len(), 1);
+}

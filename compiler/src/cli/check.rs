@@ -126,7 +126,16 @@ fn gate_warnings(gate: &Gate) -> Vec<String> {
             first.kernel
         )
     });
-    unchecked.chain(stale).collect()
+    let unknown = gate.unknown.first().map(|first| {
+        format!(
+            "the profile lacks the values of {}, such as {}, so nothing shows that they are frozen. \
+             Run `freeze-kernels profile prune`, and take the profile again on one kind of card \
+             with an empty disk cache",
+            count(gate.unknown.len() as u64, "missed kernel"),
+            first.kernel
+        )
+    });
+    unchecked.chain(stale).chain(unknown).collect()
 }
 
 /// Whether CubeCL's `BufferCompilationArg::inplace` sets the miss apart from a frozen kernel.

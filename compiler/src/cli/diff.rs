@@ -4,7 +4,7 @@ use super::Output;
 use super::inspect::Row;
 use super::output::table;
 use crate::Error;
-use frozen_kernels_bundle::Digest;
+use frozen_kernels_bundle::{Digest, Parameter};
 use serde::Serialize;
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
@@ -78,10 +78,20 @@ fn pair_up<K: Eq + Hash>(
     pairs
 }
 
+/// Bundles from an older runtime lack the type arguments.
+fn is_type(Parameter(path, _): &Parameter) -> bool {
+    path == Parameter::TYPE
+}
+
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let (mut a, mut b) = (side(&args.a)?, side(&args.b)?);
     // Keys do not last from build to build, so a kernel is known by its name and values.
-    let known_as = |row: &Row| (row.name.clone(), row.parameters.clone());
+    let has_types = |side: &[Side]| side.iter().flat_map(|(row, _)| &row.parameters).any(is_type);
+    let by_type = has_types(&a) && has_types(&b);
+    let known_as = |row: &Row| {
+        let values = row.parameters.iter().filter(|value| by_type || !is_type(value));
+        (row.name.clone(), Vec::from_iter(values.cloned()))
+    };
     let unchanged =
         pair_up(&mut a, &mut b, |(row, code)| (known_as(row), *code, row.figures())).len();
     let changed = pair_up(&mut a, &mut b, |(row, _)| known_as(row));

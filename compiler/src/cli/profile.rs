@@ -125,7 +125,9 @@ fn prune_card(
         return output.status("Kept", format_args!("all of {model}, which no bundle names"));
     };
     let (winners, misses) = (facts.winners.len(), facts.misses.len());
-    facts.misses.retain(|missed| coverage.fate(card, missed) != Fate::Stale);
+    facts
+        .misses
+        .retain(|missed| !matches!(coverage.fate(card, missed), Fate::Stale | Fate::Unknown));
     if shipped.of_model(model).any(|(_, facts)| !facts.winners.is_empty()) {
         let current = shipped.cards.get(card);
         facts.winners.retain(|race, _| current.is_some_and(|now| now.winners.contains_key(race)));

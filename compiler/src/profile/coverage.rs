@@ -14,6 +14,8 @@ pub enum Fate {
     Frozen(Key),
     Missing,
     Stale,
+    /// The profile says too little of it to tell.
+    Unknown,
 }
 
 impl Fate {
@@ -60,11 +62,16 @@ impl Coverage {
         if !self.cubecl.contains(&card.cubecl) {
             return Fate::Stale;
         }
-        let Some(namesakes) = self.kernels.get(&missed.kernel) else {
-            return if self.has_function(&missed.function) { Fate::Missing } else { Fate::Stale };
-        };
-        let any = namesakes.values().next().filter(|_| missed.values.is_empty());
-        namesakes.get(&missed.values).or(any).map_or(Fate::Missing, |&key| Fate::Frozen(key))
+        let namesakes = self.kernels.get(&missed.kernel);
+        if namesakes.is_none() && !self.has_function(&missed.function) {
+            return Fate::Stale;
+        }
+        let may_be_among_them = namesakes.is_some() || missed.kernel == missed.function;
+        if missed.values.is_empty() && may_be_among_them {
+            return Fate::Unknown;
+        }
+        let frozen = namesakes.and_then(|namesakes| namesakes.get(&missed.values));
+        frozen.map_or(Fate::Missing, |&key| Fate::Frozen(key))
     }
 
     /// A kernel's name is that of its function, and then its element types.

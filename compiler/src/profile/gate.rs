@@ -17,6 +17,8 @@ pub struct Gate {
     pub missing: Vec<MissedKernel>,
     /// Those of a function that the workloads do not launch, or of another version of CubeCL.
     pub stale: Vec<MissedKernel>,
+    /// Those whose compile-time values the profile lacks, so that they cannot be looked for.
+    pub unknown: Vec<MissedKernel>,
     /// The models that have misses and were not checked.
     pub unchecked: Vec<String>,
 }
@@ -80,6 +82,7 @@ impl Gate {
                     Fate::Frozen(_) => gate.frozen += 1,
                     Fate::Missing => gate.missing.push(describe()),
                     Fate::Stale => gate.stale.push(describe()),
+                    Fate::Unknown => gate.unknown.push(describe()),
                 }
             }
         }

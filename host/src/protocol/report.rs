@@ -54,7 +54,9 @@ impl Report {
     /// Sets [`Report::paid`], once the rest is complete.
     #[doc(hidden)]
     pub fn add_up(&mut self) {
-        self.paid = self.jit + self.tuning.measured + self.driver.ptx + self.driver.compiled;
+        // A driver that works outside the runtime's folder compiles unseen.
+        let compiled = self.driver.compiled.max(self.driver.lost.is_some().into());
+        self.paid = self.jit + self.tuning.measured + self.driver.ptx + compiled;
     }
 
     /// Adds the report of another process, but for the three counts, in which kernels may overlap.

@@ -27,8 +27,7 @@ pub enum Durability {
 impl Turn {
     /// Waits for other writers, for at most `patience`.
     pub fn take(path: &Path, patience: Duration) -> io::Result<Self> {
-        // A symbolic link stays one.
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let path = behind_links(path)?;
         let folder = path.parent().and_then(|folder| File::open(folder).ok());
         let lock = folder.as_ref().map_or(Lock::Unsupported, |open| lock::within(open, patience));
         Ok(Self { path, folder, lock })
@@ -60,6 +59,15 @@ impl Turn {
         let name = self.path.file_name().unwrap_or_default();
         self.path.with_file_name(OsString::from_iter([".".as_ref(), name, ending.as_ref()]))
     }
+}
+
+/// Where `path` leads, even if nothing is there yet. So a symbolic link stays one.
+fn behind_links(path: &Path) -> io::Result<PathBuf> {
+    const MAX_LINKS: usize = 40;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    let mut steps = std::iter::successors(Some(std::path::absolute(path)?), follow);
+    let end = steps.by_ref().take(MAX_LINKS).last().filter(|_| steps.next().is_none());
+    end.ok_or_else(|| io::Error::other("its symbolic links form a loop"))
 }
 
 /// Closing is not enough: a child that was forked meanwhile has the folder open too.

@@ -4,6 +4,7 @@ use crate::adapter::{Cubecl, Exit, Needs, Rival, Store};
 use crate::backend::Backend;
 use crate::mode::Mode;
 use crate::pipeline::{Ends, Pipeline, Plan};
+use crate::profile::Profiler;
 use crate::report::Tool;
 use crate::settings::Settings;
 use crate::system::{contained, lock, process, scribe, threads, warn};
@@ -135,16 +136,17 @@ impl Installation {
         self.cache().map(Cache::dir)
     }
 
-    /// Collects, and waits a short while for it to be stored. Says whether it has been.
-    pub fn flush(&self) -> bool {
+    /// Collects, and waits a short while for it to be stored.
+    pub fn flush(&self) {
         if !self.is_owner() {
-            return true;
+            return;
         }
         self.collect();
         if let Mode::Recording(_) = self.mode {
-            scribe::wait_to_the_end();
+            scribe::CACHE.wait_to_the_end();
         }
-        scribe::wait()
+        scribe::CACHE.wait();
+        scribe::PROFILE.wait();
     }
 
     pub fn report(&self) -> Report {
@@ -175,6 +177,7 @@ impl Installation {
 
     fn collect(&self) {
         contained(|| self.pipeline.collect());
+        self.pipeline.deliver_events();
     }
 
     /// Called for every launch.
@@ -184,7 +187,7 @@ impl Installation {
             contained(|| {
                 self.started.call_once(|| self.start());
                 if self.pipeline.launched(name) && !self.has_thread.load(Ordering::Relaxed) {
-                    self.collect();
+                    self.pipeline.collect();
                     self.pipeline.reporter.refresh();
                 }
             });
@@ -260,8 +263,9 @@ impl Installation {
             }
             backend.finish();
         }
-        let is_stored = self.flush();
-        if let Some(cache) = self.cache().filter(|_| !is_stored) {
+        self.flush();
+        self.pipeline.profiler.iter().for_each(Profiler::finish);
+        if let Some(cache) = self.cache().filter(|_| !scribe::CACHE.wait()) {
             warn::once(&format!(
                 "the disk cache in {} is too slow to wait for, so some kernels will be compiled \
                  again. Set FROZEN_KERNELS_CACHE to a folder on a local disk",

@@ -20,9 +20,8 @@ impl Onlookers {
     /// Called on the launching thread, with the keys that were launched since the last call.
     pub fn launched(&self, keys: &[Key], cubecl: &dyn Cubecl) {
         let is_benchmark = cubecl.is_benchmarking();
-        // Of several keys, some are those of other threads.
-        if let (Some(profiler), &[key]) = (&self.profiler, keys) {
-            profiler.launched(key, is_benchmark);
+        if let Some(profiler) = &self.profiler {
+            profiler.launched(keys, is_benchmark);
         }
         if let Some(events) = &self.events {
             events.launched(keys, is_benchmark == Some(true));

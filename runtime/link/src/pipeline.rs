@@ -8,7 +8,7 @@ use crate::linking::offer::Offers;
 use crate::linking::routes::Routes;
 use crate::linking::sources::Sources;
 use crate::linking::tables::Tables;
-use crate::linking::tuning::{Fair, Referee, Tunings};
+use crate::linking::tuning::{Fair, Known, Referee, Tunings};
 use crate::linking::watch::{Span, Watch};
 use crate::matching::Form;
 use crate::miss::collect::Collector;
@@ -19,12 +19,12 @@ use crate::profile::Profiler;
 use crate::report::{Events, ReportFile, Reporter, Tally, Tool};
 use crate::settings::Settings;
 use crate::strict::Strict;
-use crate::system::threads;
+use crate::system::{lock, threads};
 use frozen_kernels_bundle::{BuildId, Bundle};
 use frozen_kernels_host::cache::{self, Cache};
 use frozen_kernels_host::vars::CachePlace;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// All that is settled before CubeCL is touched.
 pub struct Plan {
@@ -115,10 +115,13 @@ pub struct Pipeline {
     pub collector: Arc<Collector>,
     pub reporter: Arc<Reporter>,
     pub events: Option<Arc<Events>>,
+    pub profiler: Option<Arc<Profiler>>,
     strict: Option<Arc<Strict>>,
     tunings: Arc<Tunings>,
     /// The devices that tuning results have been offered to.
     device_count: usize,
+    /// Those results, kept until the first launch.
+    known_tunings: Mutex<Vec<Known>>,
 }
 
 impl Pipeline {
@@ -188,11 +191,12 @@ impl Pipeline {
             routes: routes.clone(),
             tally: tally.clone(),
             referee,
-            profiler,
+            profiler: profiler.clone(),
             offered: Default::default(),
         });
         let device_count = routes.device_count();
-        tunings.offer_known();
+        let known = tunings.known();
+        tunings.offer_all(&known);
 
         let watch =
             Watch::new(cubecl.clone(), offers.clone(), tally.clone(), onlookers.clone(), span);
@@ -204,16 +208,19 @@ impl Pipeline {
             collector: collector.into(),
             reporter,
             events,
+            profiler,
             strict,
             tunings,
             device_count,
+            known_tunings: known.into(),
         }
     }
 
     /// Offers tuning results to the devices that only the started driver has shown.
     pub fn tune_new_devices(&self) {
+        let known = std::mem::take(&mut *lock(&self.known_tunings));
         if self.routes.device_count() > self.device_count {
-            self.tunings.offer_known();
+            self.tunings.offer_all(&known);
         }
     }
 
@@ -229,6 +236,10 @@ impl Pipeline {
     /// Collects what CubeCL has compiled or measured.
     pub fn collect(&self) {
         self.watch.compiled(&self.collector.collect());
+    }
+
+    /// Calls the program's callback, which may take any lock of the program, or launch.
+    pub fn deliver_events(&self) {
         self.events.iter().for_each(|events| events.deliver());
     }
 }

@@ -9,6 +9,10 @@ use frozen_kernels_host::profile_file;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// The time between a failed write and the next try.
+const REST: Duration = Duration::from_secs(10);
 
 pub struct Profiler {
     file: PathBuf,
@@ -23,6 +27,10 @@ struct State {
     unsaved: Profile,
     /// Whether a job that saves is yet to start.
     is_queued: bool,
+    /// When the last try to save failed, if it did.
+    failed: Option<Instant>,
+    /// Whether the last launch was a benchmark's.
+    was_benchmark: bool,
     /// The kernels that were launched other than to benchmark them.
     needed: HashSet<Key>,
     /// Those that no bundle held, and that have only been benchmarked so far.
@@ -56,8 +64,8 @@ impl Profiler {
         self.add(device, |facts| _ = facts.misses.insert(missed));
     }
 
-    /// Notes a launch, and whether it is known to be a benchmark's.
-    pub fn launched(&self, key: Key, is_benchmark: Option<bool>) {
+    /// Notes a launch, with the keys that all threads have launched since the last call.
+    pub fn launched(&self, keys: &[Key], is_benchmark: Option<bool>) {
         let Some(is_benchmark) = is_benchmark else {
             return warn::once(
                 "benchmarks cannot be told from other launches on this system, so the profile gets \
@@ -65,12 +73,16 @@ impl Profiler {
             );
         };
         let mut state = lock(&self.state);
-        if is_benchmark || !state.needed.insert(key) {
+        let follows_benchmark = std::mem::replace(&mut state.was_benchmark, is_benchmark);
+        // Of several keys, some are those of other threads, which may still be benchmarking.
+        if is_benchmark || (follows_benchmark && keys.len() > 1) {
             return;
         }
-        let lacked = state.candidates.remove(&key);
+        let State { needed, candidates, .. } = &mut *state;
+        let new = keys.iter().filter(|&&key| needed.insert(key));
+        let lacked = Vec::from_iter(new.filter_map(|key| candidates.remove(key)).flatten());
         drop(state);
-        for (device, missed) in lacked.into_iter().flatten() {
+        for (device, missed) in lacked {
             self.add(&device, |facts| _ = facts.misses.insert(missed));
         }
     }
@@ -90,25 +102,45 @@ impl Profiler {
         add(facts);
     }
 
-    /// Has the [`scribe`] write what is new.
+    /// Has the [`scribe`] write what is new, unless it has just failed to.
     pub fn save_soon(self: &Arc<Self>) {
         let mut state = lock(&self.state);
-        if state.unsaved.is_empty() || std::mem::replace(&mut state.is_queued, true) {
+        let rests = state.failed.is_some_and(|at| at.elapsed() < REST);
+        if rests || state.unsaved.is_empty() || std::mem::replace(&mut state.is_queued, true) {
             return;
         }
         drop(state);
         let profiler = self.clone();
-        scribe::submit(move || profiler.save());
+        scribe::PROFILE.submit(move || profiler.save());
+    }
+
+    /// Makes the last try.
+    pub fn finish(self: &Arc<Self>) {
+        lock(&self.state).failed = None;
+        self.save_soon();
+        if !scribe::PROFILE.wait() {
+            warn::once(&format!(
+                "the profile {} is too slow to wait for, so it lacks this run's last results. Put \
+                 it in a folder of its own on a local disk",
+                self.file.display()
+            ));
+        }
     }
 
     fn save(&self) {
         let mut state = lock(&self.state);
-        state.is_queued = false;
+        (state.is_queued, state.failed) = (false, None);
         let news = std::mem::take(&mut state.unsaved);
         drop(state);
-        if let Err(error) = profile_file::update(&self.file, |profile| profile.merge(news)) {
-            let file = self.file.display();
-            warn::once_for("profile", || format!("cannot add to the profile {file}: {error}"));
-        }
+        let saved = profile_file::update(&self.file, |profile| profile.merge(news.clone()));
+        let Err(error) = saved else { return };
+
+        let mut state = lock(&self.state);
+        let newer = std::mem::replace(&mut state.unsaved, news);
+        state.unsaved.merge(newer);
+        state.failed = Some(Instant::now());
+        drop(state);
+        let file = self.file.display();
+        warn::once_for("profile", || format!("cannot add to the profile {file}: {error}"));
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The store holds only their hash. The log prints them, and can be sent to a file: here, a pipe.
 
-use super::names::without_hash;
+use super::names::{type_arguments, without_hash};
 use frozen_kernels_bundle::Parameter;
 use frozen_kernels_link::adapter::Values;
 use frozen_kernels_link::system::{lock, process, threads};
@@ -17,6 +17,7 @@ use std::time::Duration;
 const MAX_WAITING: usize = 1024;
 /// A fused kernel's description can be very long; a record must stay within its limit.
 const MAX_BYTES: usize = 64 << 10;
+const MAX_TYPE: usize = 4096;
 
 /// The reading end of the log.
 pub struct Descriptions {
@@ -135,7 +136,10 @@ fn flatten(lines: impl Iterator<Item = String>) -> Vec<Parameter> {
         *items += usize::from(named.is_none());
         if value.ends_with(['{', '(', '[']) {
             open.push((path, 0));
-        } else if path != "type" {
+        } else if path == Parameter::TYPE {
+            let arguments = type_arguments(value).map(|text| text.chars().take(MAX_TYPE).collect());
+            leaves.extend(arguments.map(|arguments| Parameter(path, arguments)));
+        } else {
             bytes += path.len() + value.len();
             leaves.push(Parameter(path, value.chars().take(200).collect()));
         }
@@ -149,13 +153,18 @@ mod tests {
 
     #[test]
     fn reads_values_and_entry_point_from_the_log() {
-        let log = "[START_KERNEL_COMPILATION]\nname: Blur\nid: KernelId {\n    type: app::Blur,\n    \
+        let log = "[START_KERNEL_COMPILATION]\nname: Blur\nid: KernelId {\n    type: app::Blur<f32, app::op::Add<app::op::X>>,\n    \
             info: BlurInfo {\n        width: 1920,\n        tile: Some(\n            Tile {\n                \
             sides: [\n 4,\n 8,\n ],\n            },\n        ),\n    },\n}\nsource:\n```ll\n\
             define ptx_kernel void @blur_f32_0a1b2c3d(ptr %0) {\n```\n[END_KERNEL_COMPILATION]\n";
         let mut found = Vec::new();
         parse(log.repeat(2).lines().map(str::to_owned), |name, values| found.push((name, values)));
-        let values = [("width", "1920"), ("tile.sides", "4"), ("tile.sides[1]", "8")];
+        let values = [
+            ("type", "<f32, Add<X>>"),
+            ("width", "1920"),
+            ("tile.sides", "4"),
+            ("tile.sides[1]", "8"),
+        ];
         let values = values.map(|(path, value)| Parameter(path.into(), value.into())).to_vec();
         assert_eq!(found, vec![("blur_f32_0a1b2c3d".to_owned(), values); 2]);
     }

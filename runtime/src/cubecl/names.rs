@@ -21,6 +21,13 @@ pub fn function_name(type_name: &str) -> String {
     }
 }
 
+/// The `<f32, Add>` of a kernel's type. Modules are left out, since moving a type changes no kernel.
+pub fn type_arguments(type_name: &str) -> Option<String> {
+    let arguments = &type_name[type_name.find('<')?..];
+    let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
+    Some(arguments.split("::").map(|piece| piece.trim_end_matches(is_in_name)).collect())
+}
+
 /// The version that CubeCL writes into its namespaces.
 pub fn version() -> String {
     Namespace::scoped("", "").as_str().trim_matches('/').to_owned()

@@ -49,6 +49,9 @@ impl Scope {
     }
 }
 
+/// A result from a bundle or the disk cache.
+pub struct Known(Scope, Tuning);
+
 /// A table, and a subject in it.
 type Place = (String, Vec<u8>);
 
@@ -69,12 +72,11 @@ pub struct Tunings {
 impl Tunings {
     /// Offers every known result. A tuner may read its table before the first launch, so this
     /// happens at installation; which card is asking is found out when it reads.
-    pub fn offer_known(self: &Arc<Self>) {
-        for (scope, tuning) in self.known() {
-            let key = tuning.key();
+    pub fn offer_all(self: &Arc<Self>, known: &[Known]) {
+        for Known(scope, tuning) in known {
             let Tuning { table, subject, verdict } = tuning;
-            let Some(verdict) = self.referee.rule(key, verdict) else { continue };
-            for table in self.at_every_ordinal(&table) {
+            let Some(verdict) = self.referee.rule(tuning.key(), verdict.clone()) else { continue };
+            for table in self.at_every_ordinal(table) {
                 self.offer((table, subject.clone()), scope.clone(), verdict.clone());
             }
         }
@@ -96,18 +98,20 @@ impl Tunings {
     }
 
     /// Those of bundles first, then those of the disk cache.
-    fn known(&self) -> Vec<(Scope, Tuning)> {
+    pub fn known(&self) -> Vec<Known> {
         let mut known = Vec::new();
         for (_, bundle) in self.sources.bundles.ours() {
             let platform = Arc::new(bundle.manifest().platform.clone());
             for entry in bundle.entries(Kind::TUNING) {
                 let scope = Scope::Model(platform.clone(), entry.cards);
-                known.extend(bundle.tuning(&entry).ok().map(|tuning| (scope, tuning)));
+                known.extend(bundle.tuning(&entry).ok().map(|tuning| Known(scope, tuning)));
             }
         }
         let cached =
             self.sources.cache.iter().flat_map(|cache| cache.tunings(self.sources.build()));
-        known.extend(cached.map(|(manifest, tuning)| (Scope::Exactly(manifest.platform), tuning)));
+        known.extend(
+            cached.map(|(manifest, tuning)| Known(Scope::Exactly(manifest.platform), tuning)),
+        );
         known
     }
 

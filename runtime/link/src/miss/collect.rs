@@ -117,7 +117,7 @@ impl Collector {
             return Some(key);
         };
         let collector = self.clone();
-        scribe::submit(move || {
+        scribe::CACHE.submit(move || {
             let kept = keeper.kernel(&route, &device, compiled, values);
             collector.release(&place);
             match kept {
@@ -164,7 +164,7 @@ impl Collector {
         let Some((manifest, tuning)) = self.tunings.measured(table, stored) else { return };
         let Some(keeper) = self.keeper.clone() else { return };
         let collector = self.clone();
-        scribe::submit(move || {
+        scribe::CACHE.submit(move || {
             keeper.tuning(&manifest, tuning).unwrap_or_else(|why| collector.fail(why));
         });
     }

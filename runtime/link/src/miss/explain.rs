@@ -12,6 +12,10 @@ use frozen_kernels_bundle::{Bundle, Device, Key, Kind, Parameter};
 use frozen_kernels_host::report::{Miss, Nearest, Reason};
 use std::sync::{Arc, OnceLock};
 
+const IN_PLACE: &str = "a frozen kernel differs only in which input it overwrites. In Burn on CUDA \
+    that can depend on the timing of threads, so keep a disk cache and leave strict mode off. If \
+    every start misses it, add this workload to the freeze";
+
 /// Turns compiled kernels into misses of the report, and warnings.
 pub struct Explainer {
     sources: Arc<Sources>,
@@ -47,6 +51,9 @@ impl Explainer {
             miss.nearest = self.nearest(device, name, values);
         }
         (miss.kernel, miss.reason, miss.detail) = (name.to_owned(), cause.reason, cause.detail);
+        if miss.nearest.as_ref().is_some_and(differs_only_in_place) {
+            miss.detail = IN_PLACE.into();
+        }
         warn::of_miss(&miss.detail, || format!("compiled {miss}: {}", miss.detail));
         self.tally.counts().missed(miss.clone());
         miss
@@ -87,4 +94,9 @@ impl Explainer {
         let detail = format!("an entry of the disk cache in {dir} was damaged, and is replaced");
         Some(Cause { reason: Reason::Damaged, detail })
     }
+}
+
+/// `inplace` is a field of CubeCL's `BufferCompilationArg`.
+fn differs_only_in_place(Nearest { differences, .. }: &Nearest) -> bool {
+    !differences.is_empty() && differences.iter().all(|text| text.contains(".inplace: "))
 }

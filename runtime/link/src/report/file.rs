@@ -85,6 +85,11 @@ impl ReportFile {
             let own = || process::lineage().next().unwrap_or(std::process::id().to_string());
             theirs.filter(is_ours).unwrap_or_else(own)
         });
+        let is_idle = report.bundle + report.disk + report.jit == 0;
+        let is_in_use = |other: &Document| other.root != *root && process::is_alive(&other.root);
+        if is_idle && found.as_ref().is_some_and(is_in_use) {
+            return Ok(());
+        }
         let mut document = found.filter(|document| document.root == *root).unwrap_or_else(|| {
             let (root, begun) = (root.clone(), SystemTime::now());
             Document { report: Report::default(), processes: 0, root, begun }

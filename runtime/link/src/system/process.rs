@@ -6,6 +6,7 @@ use super::{threads, warn};
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs::Metadata;
 use std::io::{self, PipeReader, PipeWriter};
 use std::path::{Path, PathBuf};
@@ -28,9 +29,21 @@ pub(crate) fn own_names() -> Vec<PathBuf> {
 
 /// Names for this process and then its ancestors, which no later process has.
 pub(crate) fn lineage() -> impl Iterator<Item = String> {
-    let stat = |process: &str| Stat::from_file(format!("/proc/{process}/stat")).ok();
-    let stats = std::iter::successors(stat("self"), move |child| stat(&child.ppid.to_string()));
-    stats.map(|stat| format!("{}@{}", stat.pid, stat.starttime))
+    std::iter::successors(stat("self"), |child| stat(child.ppid)).map(|stat| name(&stat))
+}
+
+/// Whether the process that [`lineage`] gave this name still runs.
+pub(crate) fn is_alive(process: &str) -> bool {
+    let pid = process.split_once('@').and_then(|(pid, _)| pid.parse::<u32>().ok());
+    pid.and_then(stat).is_some_and(|stat| stat.state != 'Z' && name(&stat) == process)
+}
+
+fn stat(process: impl Display) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{process}/stat")).ok()
+}
+
+fn name(stat: &Stat) -> String {
+    format!("{}@{}", stat.pid, stat.starttime)
 }
 
 /// Calls `handler` when the process exits normally, through `process::exit` too.

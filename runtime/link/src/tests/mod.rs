@@ -4,5 +4,6 @@ mod explaining;
 mod fake;
 mod falling_back;
 mod keeping;
+mod profiling;
 mod rig;
 mod tracing;

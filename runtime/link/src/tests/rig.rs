@@ -120,7 +120,7 @@ impl Process {
     pub fn compile(&self, width: u128) -> String {
         self.cubecl.write(KERNELS, &stored_key(width.into()), "compiled");
         self.pipeline.collect();
-        scribe::wait_to_the_end();
+        scribe::CACHE.wait_to_the_end();
         "compiled just now".into()
     }
 
@@ -136,7 +136,7 @@ impl Process {
         }
         self.cubecl.write(RACES, b"race", &fastest.to_string());
         self.pipeline.collect();
-        scribe::wait_to_the_end();
+        scribe::CACHE.wait_to_the_end();
         fastest
     }
 

@@ -167,7 +167,7 @@ impl DriverCache {
                 let added = total(&driver_files::list(path)) - total(&before);
                 if added != Usage::default() {
                     let (cache, build) = (cache.clone(), build.clone());
-                    scribe::submit(move || drop(cache.count_in(added, &build)));
+                    scribe::CACHE.submit(move || drop(cache.count_in(added, &build)));
                 }
             }
             (Folder::Cached(..), None) => {}
