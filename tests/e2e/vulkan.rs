@@ -123,8 +123,9 @@ fn spirv_still_hits_where_the_drivers_part_cannot() {
         .says("[0, 3, 6, 9]");
     assert_eq!(site.origins(), [1, 0, 0]);
     site.command(line).env("FIXTURE_SETUP", "threads").run().warns(&["other threads"]);
-    assert_eq!(site.report().paid, 1, "the driver has compiled unseen");
-    assert_eq!(site.origins(), [1, 0, 0]);
+    let report = site.report();
+    assert_eq!((report.bundle, report.jit), (1, 0));
+    assert_eq!(report.paid, 1, "the driver has compiled unseen");
     site.command("freeze-kernels check --target vulkan -- ./fixture vulkan scale:3")
         .env("FIXTURE_SETUP", "threads")
         .run()
