@@ -27,6 +27,7 @@ enum Part {
     Vulkan,
     Release,
     Burn,
+    Decoder,
     Execution,
     #[value(name = "cubecl-0.12")]
     Newer,
@@ -56,7 +57,8 @@ fn measure(part: Part) {
         Part::Cache => ("The disk cache, on the stand-in driver", cache::measure),
         Part::Vulkan => ("Vulkan", vulkan::measure),
         Part::Release => ("Freezing, on the stand-in driver", release::measure),
-        Part::Burn => ("Burn, on the stand-in driver", burn::measure),
+        Part::Burn => ("Burn, on the stand-in driver", burn::measure_encoder),
+        Part::Decoder => ("A Burn decoder, on the stand-in driver", burn::measure_decoder),
         Part::Execution => ("Computing on the stand-in driver", execution::measure),
         Part::Newer => ("CubeCL 0.12, on the stand-in driver", newer::measure),
     };

@@ -116,6 +116,18 @@ fn on_the_stand_in_the_embeddings_are_right_whichever_kernel_wins() {
 }
 
 #[test]
+fn a_decoder_with_a_profile_tunes_nothing_and_gives_the_tokens_of_a_device() {
+    let site = Site::with(&["generate"]);
+    let expected = site.command("./generate --device vulkan").run().ok().stdout;
+    site.disguise_driver();
+    site.on("a10g", "./generate").env("FROZEN_KERNELS_PROFILE", "a10g.profile").run().ok();
+    site.change_build_id("generate");
+    site.tool("--target a10g --profile-use a10g.profile --prune -- ./generate").ok();
+    let tokens = site.on("a10g", "./generate").run().ok().stdout;
+    assert_eq!((tokens, site.report().tuning.measured), (expected, 0));
+}
+
+#[test]
 fn on_the_stand_in_the_loss_falls() {
     let output = Site::with(&["train"]).tool("run --target a10g -- ./train --steps 8").ok().stdout;
     let loss = |line: &str| line.rsplit(' ').next().unwrap().parse().unwrap();

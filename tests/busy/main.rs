@@ -1,28 +1,6 @@
 //! What must hold while every core is busy. A binary of its own, so that the load meets no other test.
 
-use frozen_kernels_tests::{Run, Site};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
-use std::thread;
-
-/// Runs `work` beside this many spinning threads for each core, and no other test.
-fn under_load(spinners: usize, work: impl FnOnce() + Send) {
-    static ALONE: Mutex<()> = Mutex::new(());
-    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
-    let is_done = AtomicBool::new(false);
-    thread::scope(|scope| {
-        for _ in 0..spinners * thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| {
-                while !is_done.load(Ordering::Relaxed) {
-                    std::hint::spin_loop();
-                }
-            });
-        }
-        let outcome = scope.spawn(work).join();
-        is_done.store(true, Ordering::Relaxed);
-        outcome.unwrap();
-    });
-}
+use frozen_kernels_tests::{Run, Site, under_load};
 
 /// Mesa writes its cache at the lowest priority, so busy cores hold the evidence back.
 #[test]

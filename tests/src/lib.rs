@@ -2,9 +2,11 @@
 //! commands that run there with a known environment.
 
 mod faults;
+mod load;
 mod outcome;
 mod stranger;
 
+pub use load::under_load;
 pub use outcome::{Outcome, Run, Usage};
 pub use stranger::{STRANGER, as_stranger};
 

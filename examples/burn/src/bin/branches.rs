@@ -4,7 +4,7 @@ use burn::prelude::*;
 use burn::tensor::activation::{relu, sigmoid, softmax};
 use burn::tensor::module::{embedding, linear};
 use clap::Parser;
-use frozen_kernels_burn_examples::Backend;
+use frozen_kernels_burn_examples::{Backend, weights};
 
 const WIDTH: usize = 32;
 
@@ -25,14 +25,6 @@ enum Model {
     Detect,
     /// Generates tokens until the end token comes
     Decode,
-}
-
-/// Made-up weights between -1 and 1, the same on every device.
-fn weights(seed: u32, shape: [usize; 2], device: &Device) -> Tensor<2> {
-    let mix = |bits: u32| (bits ^ bits >> 15).wrapping_mul(0x2c1b_3c6d);
-    let weight = |index: u32| (mix(mix(mix(index + (seed << 20)))) >> 26) as f32 / 32.0 - 1.0;
-    let values: Vec<_> = (0..(shape[0] * shape[1]) as u32).map(weight).collect();
-    Tensor::from_data(TensorData::new(values, shape), device)
 }
 
 fn detect(device: &Device) {
