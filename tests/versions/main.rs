@@ -11,8 +11,8 @@ fn embedding(output: &str) -> Vec<f64> {
     serde_json::from_str(output.lines().next().unwrap()).unwrap()
 }
 
-fn freezes_for_sm_86_and_passes_check(site: &Site, line: &str) {
-    site.tool(&format!("--target sm_86 -- {line}")).ok().says("every sm_86 card");
+fn freezes_for_sm_86_and_passes_check(site: &Site, line: &str, serves: &str) {
+    site.tool(&format!("--target sm_86 -- {line}")).ok().says(serves);
     for (driver, cards) in [("12.2", "a10g,rtx3060"), ("13.0", "a40")] {
         site.tool(&format!("check --target {cards} --driver {driver} -- {line}")).ok();
     }
@@ -21,7 +21,7 @@ fn freezes_for_sm_86_and_passes_check(site: &Site, line: &str) {
 #[test]
 fn vadd_freezes_and_adds() {
     let site = Site::with(&["vadd-0-12"]);
-    freezes_for_sm_86_and_passes_check(&site, "./vadd-0-12");
+    freezes_for_sm_86_and_passes_check(&site, "./vadd-0-12", "every sm_86 card");
     let ran = site.tool("run --target a10g -- ./vadd-0-12").ok().says("1 from bundles");
     assert_eq!(ran.stdout, "[11.0, 22.0, 33.0, 44.0]\n");
 }
@@ -30,7 +30,8 @@ fn vadd_freezes_and_adds() {
 fn the_model_freezes_and_agrees_with_vulkan_where_freezing_changes_no_bit() {
     let (site, line) = (Site::with(&["embed-0-12"]), format!("./embed-0-12 --model model {TEXT}"));
     site.link_model();
-    freezes_for_sm_86_and_passes_check(&site, &line);
+    // Some of its kernels depend on the SM count, so a card that is not built in gets only the rest.
+    freezes_for_sm_86_and_passes_check(&site, &line, "in full, and any other sm_86 card with");
     let on_cuda = site.tool(&format!("run --target a10g --execute all -- {line}")).ok().stdout;
 
     // Other winners round differently, so both runs get those of the freeze.
