@@ -3,7 +3,10 @@
 use crate::measure::{Goal::*, *};
 use frozen_kernels_tests::{Outcome, Run, Site, under_load};
 
-const STARTS: usize = 1000;
+/// How many starts with a profile are counted, on an idle machine and again on a busy one.
+fn rounds() -> usize {
+    std::env::var("FREEZE_KERNELS_ROUNDS").map_or(1000, |n| n.parse().unwrap())
+}
 
 struct Model {
     site: Site,
@@ -79,10 +82,11 @@ impl Model {
         self.site.change_build_id(self.program);
         let frozen = self.freeze("--profile-use a10g.profile --prune");
 
-        let starts = || (0..STARTS).map(|_| self.start()).unzip::<_, _, Vec<_>, Vec<_>>();
+        let rounds = rounds();
+        let starts = || (0..rounds).map(|_| self.start()).unzip::<_, _, Vec<_>, Vec<_>>();
         let ((mut times, idle), (_, busy)) = (starts(), under_load(1, starts));
         times.sort_by(f64::total_cmp);
-        let ours = times[STARTS / 2];
+        let ours = times[rounds / 2];
         let bytes = |frozen: &Outcome| frozen.json()["bundles"][0]["bytes"].as_f64().unwrap();
         let time = frozen.usage.wall.as_secs_f64() / without.usage.wall.as_secs_f64();
         figure("With a profile and `--prune`: host time to the first result", ours, "s");
@@ -90,8 +94,9 @@ impl Model {
         target("Time to freeze, against no profile", time, "x", AtMost(0.33));
         target("Size, against no profile", bytes(&frozen) / bytes(without), "x", AtMost(0.33));
         for (machine, paid) in [("an idle", idle), ("a busy", busy)] {
-            let measure = format!("Starts that compile or tune, of {STARTS} on {machine} machine");
-            target(&measure, paid.iter().filter(|paid| **paid).count() as f64, "", AtMost(1.0));
+            let measure = format!("Starts that compile or tune, of {rounds} on {machine} machine");
+            let paying = paid.iter().filter(|paid| **paid).count();
+            target(&measure, paying as f64, "", AtMost((rounds / 1000) as f64));
         }
     }
 }
