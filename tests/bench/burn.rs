@@ -55,7 +55,11 @@ impl Model {
         let (_, stage) = with_driver_stage(site, &mut on_card(site, line));
         let ([_, jit], kernels) = (self.timings(), site.report().jit);
         let frozen = self.freeze("");
-        let [ours] = medians(5, [&|| self.start().0]);
+        let from_the_bundle = || {
+            all_from(Origin::Bundle, site, &mut on_card(site, line));
+            self.timings()[1]
+        };
+        let [ours] = medians(5, [&from_the_bundle]);
         let bundle = &frozen.json()["bundles"][0];
         figure("Loading the weights, counted apart", self.timings()[0], "s");
         figure("Kernels that one JIT start compiles", kernels as f64, "");

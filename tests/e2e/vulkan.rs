@@ -124,7 +124,7 @@ fn spirv_still_hits_where_the_drivers_part_cannot() {
     assert_eq!(site.origins(), [1, 0, 0]);
     site.command(line).env("FIXTURE_SETUP", "threads").run().warns(&["other threads"]);
     let report = site.report();
-    assert_eq!((report.bundle, report.jit), (1, 0));
+    assert_eq!([report.bundle, report.disk, report.jit], [1, 0, 0]);
     assert_eq!(report.paid, 1, "the driver has compiled unseen");
     site.command("freeze-kernels check --target vulkan -- ./fixture vulkan scale:3")
         .env("FIXTURE_SETUP", "threads")
