@@ -1,6 +1,7 @@
 //! Drivers and file systems that misbehave.
 
-use crate::{Run, Site, root};
+use crate::{Run, Site, root, variable};
+use std::path::PathBuf;
 use std::process::Command;
 
 impl Site {
@@ -34,6 +35,21 @@ impl Site {
             command.env(format!("FAULT_{name}"), value);
         }
         command.env("FAULT_LOG", self.path("faults.log"))
+    }
+
+    /// The variables for a lavapipe on which no wait times out.
+    pub fn patient_vulkan(&self) -> [(&'static str, PathBuf); 2] {
+        let original = variable("VK_DRIVER_FILES");
+        let mut manifest: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(&original).unwrap()).unwrap();
+        let library = &mut manifest["ICD"]["library_path"];
+        let driver = original.with_file_name(library.as_str().unwrap());
+        let mut compile = self.command("cc -shared -fPIC -o patient.so");
+        compile.arg(format!("-DDRIVER={driver:?}")).arg(root().join("tests/programs/patient.c"));
+        compile.run().ok();
+        *library = self.path("patient.so").to_str().into();
+        self.write("patient.json", manifest.to_string());
+        ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, self.path("patient.json")))
     }
 
     /// Takes the calls that faults have met since the last call.

@@ -35,9 +35,11 @@ fn the_model_freezes_and_agrees_with_vulkan_where_freezing_changes_no_bit() {
     let on_cuda = site.tool(&format!("run --target a10g --execute all -- {line}")).ok().stdout;
 
     // Other winners round differently, so both runs get those of the freeze.
-    let line = format!("{line} --device vulkan");
-    let while_compiling = site.tool(&format!("--target vulkan -- {line}")).ok().stdout;
-    let frozen = site.command(&line).run().ok().stdout;
+    let (line, driver) = (format!("{line} --device vulkan"), site.patient_vulkan());
+    let on_vulkan = |line: &str| site.command(line).envs(driver.clone()).run().ok().stdout;
+    let while_compiling =
+        on_vulkan(&format!("freeze-kernels --target vulkan --timeout 1200 -- {line}"));
+    let frozen = on_vulkan(&format!("timeout 300 {line}"));
     let report = site.report();
     assert_eq!((report.jit, report.tuning.measured), (0, 0), "{report:?}");
     assert_eq!(embedding(&frozen), embedding(&while_compiling));

@@ -1,0 +1,40 @@
+// A Vulkan driver that passes every call on to the library DRIVER, but never lets a wait time out.
+// After a wait that timed out, wgpu 30 can panic: see "A hang on CubeCL 0.12" in docs/vulkan.md.
+
+#include <dlfcn.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef void *(*Lookup)(void *owner, const char *name);
+
+static Lookup device_lookup;
+static int (*wait_semaphores)(void *device, const void *info, uint64_t timeout);
+
+static void *of_driver(const char *name) { return dlsym(dlopen(DRIVER, RTLD_NOW), name); }
+
+// A timeout of zero only asks.
+static int wait_patiently(void *device, const void *info, uint64_t timeout) {
+    return wait_semaphores(device, info, timeout ? UINT64_MAX : 0);
+}
+
+static void *look_up_for_device(void *device, const char *name) {
+    void *function = device_lookup(device, name);
+    if (!function || !strstr(name, "vkWaitSemaphores")) return function;
+    wait_semaphores = function;
+    return wait_patiently;
+}
+
+void *vk_icdGetInstanceProcAddr(void *instance, const char *name) {
+    void *function = ((Lookup)of_driver(__func__))(instance, name);
+    if (!function || strcmp(name, "vkGetDeviceProcAddr")) return function;
+    device_lookup = function;
+    return look_up_for_device;
+}
+
+void *vk_icdGetPhysicalDeviceProcAddr(void *instance, const char *name) {
+    return ((Lookup)of_driver(__func__))(instance, name);
+}
+
+int vk_icdNegotiateLoaderICDInterfaceVersion(uint32_t *version) {
+    return ((int (*)(uint32_t *))of_driver(__func__))(version);
+}
