@@ -8,7 +8,7 @@ use crate::{Error, Execution, Runner, Target, Workload, backend};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_bundle::profile::{Model, Profile};
 use frozen_kernels_bundle::{BuildId, Bundle};
-use frozen_kernels_host::report::Report;
+use frozen_kernels_host::report::{Miss, Report};
 use frozen_kernels_host::session::Request;
 use frozen_kernels_host::vars;
 use serde::Serialize;
@@ -18,8 +18,10 @@ use std::path::{Path, PathBuf};
 
 /// The seeds for a program that tunes. A freeze uses 0.
 const DEFAULT_SEEDS: [u64; 4] = [1, 2, 3, 4];
-/// The most runs for one verdict on a large program that tunes itself.
+/// The most runs for one verdict on misses that may be a matter of timing.
 const TRIES: u32 = 5;
+const RACED: &str = "one run compiled a kernel that overwrites another input than the frozen one, and \
+    a later run did not. A start may do the same now and then, so leave strict mode off";
 
 /// How to check.
 #[derive(Debug, Clone, Default)]
@@ -187,19 +189,25 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// A tuner of the program's own also goes by the wall clock, and so leaves the recorded path now
-    /// and then. A kernel that the workload lacks is missed in every try.
-    fn run_without_detours(&self, setup: &mut Setup, tries: u32) -> Result<Run, Error> {
-        let mut run = self.runner.persistently(setup)?;
+    /// A program leaves the recorded path now and then if its own tuner goes by the wall clock, or
+    /// if CubeCL's threads race for a tensor. A kernel that the workload lacks is missed in every try.
+    ///
+    /// Gives the last run, and whether such a race was the reason for another.
+    fn run_without_detours(&self, setup: &mut Setup, tries: u32) -> Result<(Run, bool), Error> {
+        let (mut run, mut has_raced) = (self.runner.persistently(setup)?, false);
         setup.ties &= run.is_large();
         for _ in 1..tries {
-            if !(setup.ties && run.times_itself() && run.status.success() && run.report().jit > 0) {
+            let report = run.report();
+            let may_have_raced = report.misses.iter().any(differs_in_place);
+            let may_have_wandered = setup.ties && run.times_itself() && report.jit > 0;
+            if !(run.status.success() && (may_have_raced || may_have_wandered)) {
                 break;
             }
+            has_raced |= may_have_raced;
             setup.is_first = false;
             run = self.runner.persistently(setup)?;
         }
-        Ok(run)
+        Ok((run, has_raced))
     }
 
     fn run_with_each_seed(
@@ -211,10 +219,12 @@ impl Checker<'_> {
         for &seed in if chosen.is_empty() { &DEFAULT_SEEDS } else { chosen } {
             setup.machine.iter_mut().for_each(|machine| machine.seed = seed);
             let has_failed = runs.iter().any(|run| !run.faults.is_empty());
-            let run = self.run_without_detours(&mut setup, if has_failed { 1 } else { TRIES })?;
+            let tries = if has_failed { 1 } else { TRIES };
+            let (run, has_raced) = self.run_without_detours(&mut setup, tries)?;
             let times_itself = run.times_itself();
             let mut run = judge(&setup, &run);
             run.warnings.extend((times_itself && setup.ties).then(|| UNEXPLORED.into()));
+            run.warnings.extend((has_raced && run.report.jit == 0).then(|| RACED.into()));
             if self.options.deny_tuning && run.report.tuning.measured > 0 {
                 run.faults.push(format!(
                     "{} of its tuning results were measured. Freeze with a profile of this card and workload",
@@ -232,6 +242,12 @@ impl Checker<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether CubeCL's `BufferCompilationArg::inplace` sets the miss apart from a frozen kernel.
+fn differs_in_place(miss: &Miss) -> bool {
+    let mut differences = miss.nearest.iter().flat_map(|nearest| &nearest.differences);
+    differences.any(|difference| difference.contains(".inplace: "))
 }
 
 fn variables(

@@ -3,15 +3,11 @@
 use super::output::count;
 use super::{Output, plan};
 use crate::{CheckOptions, Checked, CheckedRun, Gate};
-use frozen_kernels_host::report::Miss;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 const MISSES_SHOWN: usize = 20;
-const IN_PLACE_HINT: &str = "hint: `inplace` says which input a kernel overwrites. In Burn on CUDA \
-    that can depend on the timing of threads, which no recording covers. Run the check again: if \
-    the same miss returns, it is the workload's";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,9 +81,8 @@ fn verdict(checked: &Checked, output: &Output) -> Vec<String> {
     let causes =
         misses().map(|miss| &miss.detail).chain(unused.filter_map(|bundle| bundle.unused.as_ref()));
     let causes: BTreeSet<_> = causes.map(|cause| format!("cause: {cause}")).collect();
-    let hint = misses().any(differs_in_place).then(|| IN_PLACE_HINT.to_owned());
     let headline = format!("failed: {} of {runs}", failed.len());
-    [headline].into_iter().chain(first_of(kernels, output)).chain(causes).chain(hint).collect()
+    [headline].into_iter().chain(first_of(kernels, output)).chain(causes).collect()
 }
 
 fn first_of(kernels: BTreeSet<String>, output: &Output) -> impl Iterator<Item = String> {
@@ -136,10 +131,4 @@ fn gate_warnings(gate: &Gate) -> Vec<String> {
         )
     });
     unchecked.chain(stale).chain(unknown).collect()
-}
-
-/// Whether CubeCL's `BufferCompilationArg::inplace` sets the miss apart from a frozen kernel.
-fn differs_in_place(miss: &Miss) -> bool {
-    let mut differences = miss.nearest.iter().flat_map(|nearest| &nearest.differences);
-    differences.any(|difference| difference.contains(".inplace: "))
 }
