@@ -8,9 +8,9 @@ use crate::{Error, Execution, Runner, Target, Workload, backend};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_bundle::profile::{Model, Profile};
 use frozen_kernels_bundle::{BuildId, Bundle};
-use frozen_kernels_host::report::{Miss, Report};
+use frozen_kernels_host::report::Report;
 use frozen_kernels_host::session::Request;
-use frozen_kernels_host::vars;
+use frozen_kernels_host::{in_place, vars};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -198,7 +198,7 @@ impl Checker<'_> {
         setup.ties &= run.is_large();
         for _ in 1..tries {
             let report = run.report();
-            let may_have_raced = report.misses.iter().any(differs_in_place);
+            let may_have_raced = report.misses.iter().any(in_place::is_another_form);
             let may_have_wandered = setup.ties && run.times_itself() && report.jit > 0;
             if !(run.status.success() && (may_have_raced || may_have_wandered)) {
                 break;
@@ -242,12 +242,6 @@ impl Checker<'_> {
         }
         Ok(())
     }
-}
-
-/// Whether CubeCL's `BufferCompilationArg::inplace` sets the miss apart from a frozen kernel.
-fn differs_in_place(miss: &Miss) -> bool {
-    let mut differences = miss.nearest.iter().flat_map(|nearest| &nearest.differences);
-    differences.any(|difference| difference.contains(".inplace: "))
 }
 
 fn variables(

@@ -146,6 +146,7 @@ impl<'a> Recorder<'a> {
             if !has_settled {
                 return Ok(());
             }
+            take.evidence.has_settled = true;
             for (build, recorded) in &mut take.recording {
                 recorded.races.restart(spool, build, machine.is_some())?;
                 if self.options.prune {

@@ -4,6 +4,9 @@
 //! it runs for real, and can change what later operations see. So the program runs again with each
 //! candidate winning in turn, and then with drawn winners.
 //!
+//! With every race settled by a profile, CubeCL's threads still race for tensors, and one run can
+//! have another form of a kernel than the next. So a large program is then simply run a few times.
+//!
 //! A small program with a tuner of its own sees other timings in each draw. A large one could walk
 //! through its variants for hours, so for it they all tie, and it takes one path. If it has a time
 //! limit, it gets further along that in each replay, since less is left to compile.
@@ -19,6 +22,8 @@ const QUIET_DRAWS: u32 = 32;
 const QUIET_DRAWS_AT_FIRST: u32 = 8;
 /// The same where its timings tie.
 const QUIET_TIES: u32 = 2;
+/// The same for a large program whose races are all settled.
+const QUIET_REPEATS: u32 = 8;
 /// Compiling can use up a large program's time limit before it times anything. It gets at most this
 /// many replays, unless it then shows that it tunes.
 const PRECAUTIONS: u32 = 4;
@@ -28,6 +33,8 @@ const PRECAUTIONS: u32 = 4;
 pub struct Evidence {
     /// The most candidates that a race of CubeCL's tuner had.
     pub widest_race: u32,
+    /// Whether a profile has settled any of them.
+    pub has_settled: bool,
     /// Whether it read the device's clock outside that tuner.
     pub times_itself: bool,
     /// Whether a run had many kernels.
@@ -65,6 +72,8 @@ impl Schedule {
     fn quiet_needed(&self, evidence: &Evidence) -> u32 {
         if evidence.has_races() {
             QUIET_DRAWS
+        } else if evidence.has_settled && evidence.is_large {
+            QUIET_REPEATS
         } else if evidence.times_itself && evidence.is_large {
             QUIET_TIES
         } else if evidence.times_itself {

@@ -23,6 +23,7 @@ pub use protocol::{event, report, session};
 pub use {
     backend::cuda::libdevice,
     program::{linked, profile_file},
+    protocol::in_place,
     system::{lifeline, lock, scratch, shared_file},
 };
 

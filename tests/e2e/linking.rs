@@ -156,7 +156,7 @@ fn check_tells_a_miss_that_is_a_matter_of_timing_from_one_that_returns() {
     let site = frozen("a10g", "double:in-place scale:1");
     let check = |steps| site.tool(&format!("check --target a10g -- ./fixture {steps}"));
     check("double:copying").exits(1).says("inplace: 0, now None");
-    check("double:copying-once").ok().says("a later run did not");
+    check("double:copying-in-run-1").ok().says("a later run did not");
     assert!(!check("double:in-place").ok().stderr.contains("warning"));
     site.on("a10g", "./fixture double:copying").run().warns(&["the timing of threads"]);
 }

@@ -59,6 +59,13 @@ fn a_later_build_starts_with_the_winner_and_its_kernel_alone() {
 }
 
 #[test]
+fn pruning_keeps_a_form_of_a_kernel_that_only_some_runs_launch() {
+    let site = profiled("a10g", "tune");
+    freeze(&site, "--target a10g --prune", "tune many:32 double:copying-in-run-7");
+    assert_eq!(costs(&site, "a10g", "tune double:in-place double:copying"), [0, 0]);
+}
+
+#[test]
 fn a_race_that_the_profile_lacks_is_covered_whichever_candidate_wins() {
     let site = profiled("a10g", "tune:a tune:unmet");
     assert_eq!(counts(&freeze(&site, "--target a10g --prune", "tune:a tune:b")), [1, 1, 1]);
@@ -168,6 +175,17 @@ fn what_production_missed_fails_the_check_until_it_is_frozen() {
         .says("frozen now: 2 kernels")
         .says("1 stale kernel, such as tangent");
     site.tool(&format!("check {USE} --target t4 -- ./fixture tune")).exits(1).says("not checked");
+}
+
+#[test]
+fn a_form_that_production_met_by_chance_does_not_fail_every_later_release() {
+    let site = with_real_driver();
+    site.tool("--target a10g -- ./fixture double:in-place").ok();
+    profiling(&site, "a10g", "double:copying").run().ok();
+    site.tool(&format!("check {USE} --target a10g -- ./fixture double:in-place"))
+        .ok()
+        .says("missed 1 kernel of which another form is frozen")
+        .says("inplace: 0, missed None");
 }
 
 #[test]

@@ -130,5 +130,13 @@ fn gate_warnings(gate: &Gate) -> Vec<String> {
             first.kernel
         )
     });
-    unchecked.chain(stale).chain(unknown).collect()
+    let other_forms = gate.other_forms.first().map(|first| {
+        format!(
+            "production missed {} of which another form is frozen, such as {first}. That can depend \
+             on the timing of threads. If every start misses it, add its workload. Otherwise delete \
+             its line",
+            count(gate.other_forms.len() as u64, "kernel"),
+        )
+    });
+    unchecked.chain(stale).chain(unknown).chain(other_forms).collect()
 }

@@ -5,6 +5,7 @@
 use crate::spool::Stock;
 use frozen_kernels_bundle::profile::{Card, Missed, Model};
 use frozen_kernels_bundle::{BlobRef, Bundle, Kernel, Key, Kind, Manifest, Parameter};
+use frozen_kernels_host::in_place;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub type Values = BTreeMap<String, String>;
@@ -13,6 +14,8 @@ pub type Values = BTreeMap<String, String>;
 pub enum Fate {
     Frozen(Key),
     Missing,
+    /// A form of it that overwrites another input is frozen. No workload may be able to launch it.
+    OtherForm,
     Stale,
     /// The profile says too little of it to tell.
     Unknown,
@@ -70,8 +73,13 @@ impl Coverage {
         if missed.values.is_empty() && may_be_among_them {
             return Fate::Unknown;
         }
-        let frozen = namesakes.and_then(|namesakes| namesakes.get(&missed.values));
-        frozen.map_or(Fate::Missing, |&key| Fate::Frozen(key))
+        match namesakes.and_then(|namesakes| namesakes.get(&missed.values)) {
+            Some(&key) => Fate::Frozen(key),
+            None if self.namesakes(missed).any(|it| are_forms_of_one(it, &missed.values)) => {
+                Fate::OtherForm
+            }
+            None => Fate::Missing,
+        }
     }
 
     /// A kernel's name is that of its function, and then its element types.
@@ -85,4 +93,9 @@ impl Coverage {
     pub fn namesakes(&self, missed: &Missed) -> impl Iterator<Item = &Values> {
         self.kernels.get(&missed.kernel).into_iter().flat_map(BTreeMap::keys)
     }
+}
+
+fn are_forms_of_one(a: &Values, b: &Values) -> bool {
+    let differing = a.keys().chain(b.keys()).filter(|path| a.get(*path) != b.get(*path));
+    in_place::are_forms_of_one(&Vec::from_iter(differing.map(String::as_str)))
 }

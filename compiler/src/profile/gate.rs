@@ -15,6 +15,8 @@ pub struct Gate {
     pub frozen: u64,
     /// Those that are still not frozen, and fail the check.
     pub missing: Vec<MissedKernel>,
+    /// Those that differ from a frozen kernel only in which input they overwrite.
+    pub other_forms: Vec<MissedKernel>,
     /// Those of a function that the workloads do not launch, or of another version of CubeCL.
     pub stale: Vec<MissedKernel>,
     /// Those whose compile-time values the profile lacks, so that they cannot be looked for.
@@ -81,6 +83,7 @@ impl Gate {
                 match coverage.fate(card, missed) {
                     Fate::Frozen(_) => gate.frozen += 1,
                     Fate::Missing => gate.missing.push(describe()),
+                    Fate::OtherForm => gate.other_forms.push(describe()),
                     Fate::Stale => gate.stale.push(describe()),
                     Fate::Unknown => gate.unknown.push(describe()),
                 }

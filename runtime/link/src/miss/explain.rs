@@ -9,6 +9,7 @@ use crate::report::Tally;
 use crate::strict::Strict;
 use crate::system::warn;
 use frozen_kernels_bundle::{Bundle, Device, Key, Kind, Parameter};
+use frozen_kernels_host::in_place;
 use frozen_kernels_host::report::{Miss, Nearest, Reason};
 use std::sync::{Arc, OnceLock};
 
@@ -51,7 +52,7 @@ impl Explainer {
             miss.nearest = self.nearest(device, name, values);
         }
         (miss.kernel, miss.reason, miss.detail) = (name.to_owned(), cause.reason, cause.detail);
-        if miss.nearest.as_ref().is_some_and(differs_only_in_place) {
+        if in_place::is_another_form(&miss) {
             miss.detail = IN_PLACE.into();
         }
         warn::of_miss(&miss.detail, || format!("compiled {miss}: {}", miss.detail));
@@ -94,9 +95,4 @@ impl Explainer {
         let detail = format!("an entry of the disk cache in {dir} was damaged, and is replaced");
         Some(Cause { reason: Reason::Damaged, detail })
     }
-}
-
-/// `inplace` is a field of CubeCL's `BufferCompilationArg`.
-fn differs_only_in_place(Nearest { differences, .. }: &Nearest) -> bool {
-    !differences.is_empty() && differences.iter().all(|text| text.contains(".inplace: "))
 }
