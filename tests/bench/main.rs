@@ -2,6 +2,7 @@
 
 mod burn;
 mod cache;
+mod card;
 mod cuda;
 mod execution;
 mod measure;
@@ -15,7 +16,7 @@ use std::process::Command;
 
 #[derive(Parser)]
 struct Args {
-    /// What to measure [default: all]
+    /// What to measure [default: all that need no GPU]
     parts: Vec<Part>,
 }
 
@@ -31,18 +32,28 @@ enum Part {
     Execution,
     #[value(name = "cubecl-0.12")]
     Newer,
+    Card,
+    CardBurn,
+    #[value(name = "card-0.12")]
+    CardNewer,
+}
+
+impl Part {
+    fn needs_no_gpu(&self) -> bool {
+        !matches!(self, Self::Card | Self::CardBurn | Self::CardNewer)
+    }
 }
 
 fn main() {
     match Args::parse().parts[..] {
-        [] => measure_apart(Part::value_variants()),
+        [] => measure_apart(Part::value_variants().iter().filter(|part| part.needs_no_gpu())),
         [part] => measure(part),
-        ref parts => measure_apart(parts),
+        ref parts => measure_apart(parts.iter()),
     }
 }
 
 /// Each part gets a process, because a child's peak memory starts at its parent's.
-fn measure_apart(parts: &[Part]) {
+fn measure_apart<'a>(parts: impl Iterator<Item = &'a Part>) {
     for part in parts {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.arg(part.to_possible_value().unwrap().get_name());
@@ -61,6 +72,9 @@ fn measure(part: Part) {
         Part::Decoder => ("A Burn decoder, on the stand-in driver", burn::measure_decoder),
         Part::Execution => ("Computing on the stand-in driver", execution::measure),
         Part::Newer => ("CubeCL 0.12, on the stand-in driver", newer::measure),
+        Part::Card => ("NL4D, on the card", card::measure_denoiser),
+        Part::CardBurn => ("Burn, on the card", card::measure_burn),
+        Part::CardNewer => ("MiniLM on CubeCL 0.12, on the card", card::measure_newer),
     };
     println!("\n## {title}\n\n| Measure | Result | Target | |\n| --- | --- | --- | --- |");
     rows();

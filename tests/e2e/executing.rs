@@ -281,3 +281,14 @@ fn a_program_that_configures_cubecl_after_install_is_told_where_the_line_goes() 
         .exits(1)
         .says("call frozen_kernels::install() after that, and before it opens a device");
 }
+
+#[test]
+fn instructions_give_the_results_that_a_card_is_held_to() {
+    let (site, listing) =
+        (Site::with(&["instructions"]), include_str!("../fixtures/instructions.txt"));
+    site.write("listing", listing);
+    let mut command = site.on("h100", "./instructions listing");
+    let ours = command.env("FREEZE_KERNELS_STAND_IN_BUDGET", "1000 1").run().ok().stdout;
+    let differing = Vec::from_iter(ours.lines().filter(|line| !listing.contains(line)));
+    assert!(ours == listing, "{differing:#?}");
+}
