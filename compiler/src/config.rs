@@ -28,6 +28,7 @@ struct WorkloadFields {
     args: Vec<Spanned<Word>>,
     env: BTreeMap<String, Spanned<Word>>,
     stdin: Option<PathBuf>,
+    client: Vec<Spanned<Word>>,
 }
 
 /// The configuration. Its paths are absolute.
@@ -64,13 +65,14 @@ impl Config {
         let manifest = cargo.manifest_path.map(|path| base.join(path));
         cargo.manifest_path =
             manifest.or(Some(base.join("Cargo.toml")).filter(|path| path.is_file()));
-        let workload = |(name, WorkloadFields { args, env, stdin })| Workload {
+        let workload = |(name, WorkloadFields { args, env, stdin, client })| Workload {
             name: Some(name),
             program: PathBuf::new(),
             args: args.iter().map(|arg| file.word(arg).into()).collect(),
             env: env.iter().map(|(name, value)| (name.clone(), file.word(value).into())).collect(),
             input: stdin.map_or(Input::Empty, |path| Input::File(base.join(path))),
             dir: Some(base.to_owned()),
+            client: client.iter().map(|word| file.word(word).into()).collect(),
         };
         let target = |word| file.value(word, |text| Target::parse_all(text, base));
         // As in a shell, a bare name such as `python3` is looked for on PATH.

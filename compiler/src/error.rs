@@ -79,9 +79,11 @@ pub enum Error {
         "{run} failed ({status}).{output}\nMake sure that it runs with these arguments.{advice}"
     )]
     Failed { run: String, status: ExitStatus, output: String, advice: &'static str },
+    #[error("the server {run} {problem}")]
+    Server { run: String, problem: String },
     #[error(
         "{run} was still running after {}, and was stopped. Give it a workload that ends, or raise \
-         --timeout", humantime::format_duration(*timeout)
+         --timeout. If it is a server, name a command that drives it with --client", humantime::format_duration(*timeout)
     )]
     TimedOut { run: String, timeout: std::time::Duration },
     #[error("interrupted; no bundle was changed. Run the command again to start over")]

@@ -81,6 +81,7 @@ impl<'a> Recorder<'a> {
             Ok(recording) => drop(lane.recording.set(recording)),
             Err(
                 Error::Failed { .. }
+                | Error::Server { .. }
                 | Error::TimedOut { .. }
                 | Error::NoLibdevice(_)
                 | Error::NothingLaunched(_)
@@ -196,7 +197,9 @@ impl<'a> Recorder<'a> {
             match self.round(take, Some(replay), false) {
                 Ok(found) => schedule.note(replay, found),
                 // Without races it was only a precaution, and some programs cannot run twice.
-                Err(Error::Failed { run, .. }) if !take.evidence.has_races() => {
+                Err(Error::Failed { run, .. } | Error::Server { run, .. })
+                    if !take.evidence.has_races() =>
+                {
                     (self.progress)(Progress::Warning(format!(
                         "{run} failed when it was run again. If it tunes its kernels by itself, the \
                          bundle may lack some. `freeze-kernels check` will tell"
@@ -313,7 +316,7 @@ impl<'a> Recorder<'a> {
     fn judge(&self, lane: &Lane, run: &Run) -> Result<(), Error> {
         let toolchain = self.toolchains.of_backend(lane.backend);
         match run.diagnose() {
-            Err(error @ Error::Failed { .. }) => {
+            Err(error @ (Error::Failed { .. } | Error::Server { .. })) => {
                 return Err(toolchain.blame(error.to_string()).unwrap_or(error));
             }
             result => result?,

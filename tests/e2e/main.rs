@@ -20,6 +20,7 @@ mod processes;
 mod profiles;
 mod profiling;
 mod releasing;
+mod servers;
 mod storage;
 mod tools;
 mod tuning;

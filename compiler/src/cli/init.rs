@@ -28,6 +28,8 @@ const REST: &str = r#"
 args = []
 # env = { BATCH = "8" }
 # stdin = "samples/input.bin"
+# For a server, a command that drives it. {port} is then a free port, in args and env too.
+# client = ["./ask", "{port}"]
 "#;
 
 #[derive(clap::Args)]

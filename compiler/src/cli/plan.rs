@@ -6,7 +6,8 @@ use crate::config::Config;
 use crate::{Error, Execute, Input, Runner, Show, Target, Workload, toml_file};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -22,6 +23,9 @@ pub struct Args {
     /// How much the stand-in computes: all, none, or a multiple of its budget such as 10x [default: 1x]
     #[arg(long, value_name = "AMOUNT")]
     execute: Option<Execute>,
+    /// The program is a server, and this command drives it; {port} is a free port in both
+    #[arg(long, value_name = "COMMAND")]
+    client: Option<OsString>,
     /// Use only this workload of the configuration
     #[arg(long, value_name = "NAME")]
     workload: Vec<String>,
@@ -48,8 +52,16 @@ pub struct Plan {
 impl Args {
     /// Reads the configuration, and builds the program if none is named.
     pub fn resolve(self, output: &Output) -> Result<Plan, Error> {
-        let Self { target, driver: _, execute, workload: chosen, config, mut command, cargo } =
-            self;
+        let Self {
+            target,
+            driver: _,
+            execute,
+            client,
+            workload: chosen,
+            config,
+            mut command,
+            cargo,
+        } = self;
         let project = cargo
             .manifest_path
             .as_deref()
@@ -91,6 +103,10 @@ impl Args {
             chosen.is_empty() || workload.name.as_ref().is_some_and(|name| chosen.contains(name))
         });
 
+        if let Some(client) = client.as_deref().map(words).transpose()? {
+            workloads.iter_mut().for_each(|workload| workload.client = client.clone());
+        }
+
         let program = match given.or(config.program.filter(|_| !uses_cargo)) {
             Some(program) => executable(&program)?,
             None => cargo.or(config.cargo).build(output.quiet)?,
@@ -99,6 +115,17 @@ impl Args {
         let execute = execute.or(config.execute).unwrap_or_default();
         Ok(Plan { targets, workloads, out: config.out, execute, profiles: config.profiles })
     }
+}
+
+/// Splits a command as a shell would, though none runs.
+fn words(command: &OsStr) -> Result<Vec<OsString>, Error> {
+    let words = shlex::bytes::split(command.as_bytes()).filter(|words| !words.is_empty());
+    let unclear = || {
+        Error::Usage(format!(
+            "--client {command:?} is empty, or has a quote that is not closed. Give it a command such as './ask {{port}}'"
+        ))
+    };
+    Ok(words.ok_or_else(unclear)?.into_iter().map(OsString::from_vec).collect())
 }
 
 /// An absolute path, since a workload may run in another folder. Links are left as they are.

@@ -85,6 +85,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let (program_oldest_driver, rise) = setup.driver_needed(&run);
     rise.inspect(|rise| output.warning(rise));
     match run.diagnose() {
+        Err(error @ Error::Server { .. }) => return Err(error.into()),
         Err(error @ (Error::NotInstalled(_) | Error::Lacking { .. } | Error::Runtime { .. })) => {
             output.warning(error)
         }

@@ -3,11 +3,15 @@
 mod cache_home;
 mod effort;
 mod family;
+mod group;
 mod input;
+mod port;
 mod result;
+mod server;
 mod setup;
 mod supervise;
 mod tail;
+mod trouble;
 mod workload;
 
 pub(crate) use effort::Effort;
@@ -23,6 +27,9 @@ use cache_home::CacheHome;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_host::scratch::{self, Scratch};
 use frozen_kernels_host::session::{self, Session};
+use group::Group;
+use port::Port;
+use server::Server;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io::ErrorKind;
@@ -34,6 +41,7 @@ use std::time::{Duration, Instant};
 use supervise::{Ending, Patience};
 use tail::Tail;
 use tempfile::TempDir;
+use trouble::Trouble;
 
 /// Which runs show the program's output. That of the others is shown only if they fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,6 +69,8 @@ pub struct Runner {
     stand_ins: Mutex<BTreeMap<Option<DriverVersion>, StandIn>>,
     /// Whether a run has left a process behind that did not end.
     leaves_daemons: AtomicBool,
+    /// Held while a server runs that has an address of its own choosing.
+    fixed_address: Mutex<()>,
 }
 
 impl Runner {
@@ -81,6 +91,7 @@ impl Runner {
             dir,
             stand_ins: Mutex::default(),
             leaves_daemons: false.into(),
+            fixed_address: Mutex::default(),
         })
     }
 
@@ -106,6 +117,9 @@ impl Runner {
     /// Runs the program. If it fails after reading what the stand-in did not compute, it runs again
     /// with more, as long as one timeout lasts. `setup` keeps the effort that it took.
     pub(crate) fn persistently(&self, setup: &mut Setup) -> Result<Run, Error> {
+        let Setup { workload, .. } = setup;
+        let has_fixed_address = workload.is_server() && !workload.is_told(port::PLACEHOLDER);
+        let _alone = has_fixed_address.then(|| self.fixed_address.lock());
         let deadline = Instant::now().checked_add(self.timeout);
         let mut run = self.supervised(setup, deadline)?;
         while !run.status.success()
@@ -115,6 +129,7 @@ impl Runner {
             run = match self.supervised(setup, deadline) {
                 // The failure says more than that its repetition took too long.
                 Err(Error::TimedOut { .. }) => break,
+                Ok(again) if again.trouble.as_ref().is_some_and(Trouble::is_timeout) => break,
                 again => again?,
             };
             if let Some(journal) = &mut run.journal {
@@ -132,20 +147,26 @@ impl Runner {
         let is_shown =
             self.show == Show::EveryRun || (self.show == Show::FirstRun && setup.is_first);
         let mut tail = None;
-        let run = self.run(setup, None, |mut command, session| {
+        let port = port_for(setup.workload)?;
+        let filled =
+            |port: &Port| setup.workload.filled(port::PLACEHOLDER, &port.number().to_string());
+        let filled = port.as_ref().map(filled);
+        let workload = filled.as_ref().unwrap_or(setup.workload);
+        let run = self.run(setup, workload, None, |mut command, session| {
             for name in setup.backend.hidden_variables() {
                 command.env_remove(name);
             }
             if !is_shown {
-                let capture = Tail::new().and_then(|(tail, pipe)| {
-                    command.stdout(pipe.try_clone()?).stderr(pipe);
-                    Ok(tail)
-                });
-                tail = Some(capture.map_err(Error::io("run", &setup.workload.program))?);
+                tail = Some(Tail::of(&mut command)?);
             }
             let Self { timeout, stop, leaves_daemons, .. } = self;
-            let patience = Patience { timeout: *timeout, deadline, stop, leaves_daemons };
-            supervise::in_own_group(&mut command, setup, session, patience)
+            let patience = &Patience { timeout: *timeout, deadline, stop, leaves_daemons };
+            let group = Group::start(command.stdin(workload.input.open()?), Some(session))?;
+            if workload.is_server() {
+                Server { group, workload, port: port.as_ref(), session, patience }.serve(setup)
+            } else {
+                supervise::to_its_end(group, setup, session, patience)
+            }
         })?;
         let output = tail.filter(|_| !run.status.success()).map(Tail::quoted).unwrap_or_default();
         let lacked =
@@ -154,8 +175,12 @@ impl Runner {
     }
 
     /// Runs the program as a shell would: on our terminal, with our input, for as long as it takes.
+    /// A server runs until its client has.
     pub(crate) fn in_foreground(&self, setup: &Setup) -> Result<Run, Error> {
-        self.run(setup, setup.held_to(), |mut command, _| {
+        if setup.workload.is_server() {
+            return self.supervised(setup, None);
+        }
+        self.run(setup, setup.workload, setup.held_to(), |mut command, _| {
             supervise::in_foreground(&mut command, setup.workload).map(Ending::from)
         })
     }
@@ -163,10 +188,11 @@ impl Runner {
     fn run(
         &self,
         setup: &Setup,
+        workload: &Workload,
         only_calls_of: Option<DriverVersion>,
         execute: impl FnOnce(Command, &Session) -> Result<Ending, Error>,
     ) -> Result<Run, Error> {
-        let (workload, dir) = (setup.workload, self.new_dir()?);
+        let dir = self.new_dir()?;
         let journal = dir.path().join("journal");
         let session = Session::create(dir.path(), &setup.request)
             .map_err(Error::io("write to", dir.path()))?;
@@ -197,7 +223,7 @@ impl Runner {
         let ending = execute(command, &session);
         let is_full = scratch::is_full(dir.path());
         let journal = setup.machine.as_ref().map(|_| settle(Journal::read(&journal), cache_home));
-        let Ending { status, abandoned } = ending?;
+        let Ending { status, abandoned, trouble } = ending?;
         // The journal and the reports may be cut short, and would pass for whole.
         if is_full {
             return Err(Error::TemporaryFolderFull);
@@ -207,7 +233,10 @@ impl Runner {
             ErrorKind::Other => Error::Runtime { run: label.clone(), problem: cause.to_string() },
             _ => Error::io("read", dir.path())(cause),
         });
-        let (processes, runtimes) = heard?.into_iter().unzip();
+        let (processes, runtimes): (Vec<_>, _) = heard?.into_iter().unzip();
+        // We stop all of a server's processes, and those that launched nothing have nothing to say.
+        let is_excused = |pid| workload.is_server() && !session.owes_a_report(pid);
+        let is_cut_short = processes.iter().any(|it| it.outcome.is_none() && !is_excused(it.pid));
         Ok(Run {
             label,
             status,
@@ -216,9 +245,24 @@ impl Runner {
             journal,
             output: String::new(),
             abandoned,
+            trouble,
+            is_cut_short,
             lacked: None,
         })
     }
+}
+
+fn port_for(workload: &Workload) -> Result<Option<Port>, Error> {
+    if workload.is_server() && workload.is_told(port::PLACEHOLDER) {
+        return Port::free().map(Some).map_err(Error::io("find a port for", &workload.program));
+    }
+    if workload.client.iter().any(|word| word.to_string_lossy().contains(port::PLACEHOLDER)) {
+        return Err(Error::Usage(format!(
+            "the client of {workload} is told {{port}}, and the server is not. Add it to the \
+             server's arguments or variables, or give the client the server's own port"
+        )));
+    }
+    Ok(None)
 }
 
 /// Ends a run's cache folder, and adds to the journal what became of the program's own timings.

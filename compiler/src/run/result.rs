@@ -1,5 +1,6 @@
 //! What a run left behind, and what it means.
 
+use super::trouble::Trouble;
 use crate::stand_in::{Journal, RecentCall};
 use crate::{Error, Execution};
 use frozen_kernels_bundle::cuda::DriverVersion;
@@ -28,6 +29,8 @@ pub(crate) struct Run {
     pub(super) output: String,
     /// The name of a process that outlived the program, and was killed.
     pub(super) abandoned: Option<String>,
+    pub(super) trouble: Option<Trouble>,
+    pub(super) is_cut_short: bool,
     /// The driver that was chosen, and a call that the program made and that driver lacks.
     pub(super) lacked: Option<(DriverVersion, RecentCall)>,
 }
@@ -90,6 +93,10 @@ impl Run {
         if !self.status.success() {
             let doubts = self.execution().doubts();
             let doubts = doubts.iter().map(|doubt| format!("\nnote: {doubt}"));
+            if let Some(trouble) = &self.trouble {
+                let problem = [trouble.explain(&self.output)].into_iter().chain(doubts).collect();
+                return Err(Error::Server { run, problem });
+            }
             let output = [self.output.clone()].into_iter().chain(doubts).collect();
             return Err(Error::Failed { run, status: self.status, output, advice: self.advice() });
         }
@@ -101,8 +108,10 @@ impl Run {
                 return Err(Error::Runtime { run, problem });
             }
             return Err(match &self.journal {
-                Some(journal) if journal.launched && self.is_cut_short() => {
-                    let problem = "it ended without running exit handlers. Return from main, or call std::process::exit".into();
+                Some(journal)
+                    if journal.launched && self.outcomes().count() < self.processes.len() =>
+                {
+                    let problem = "it ended without running exit handlers. Return from main, or call std::process::exit. If it is a server, update frozen-kernels".into();
                     Error::Runtime { run, problem }
                 }
                 Some(journal) if journal.launched => {
@@ -137,7 +146,7 @@ impl Run {
 
     /// Whether a process was killed, or ended without its exit handlers.
     pub fn is_cut_short(&self) -> bool {
-        self.processes.iter().any(|process| process.outcome.is_none())
+        self.is_cut_short
     }
 
     /// The reports of all processes as one.

@@ -1,21 +1,20 @@
-//! Starting a program, waiting for it, and leaving none of its processes behind.
+//! Waiting for a program that ends by itself, and for the processes that it leaves behind.
 
-use super::family::{self, Member};
+use super::family::Member;
+use super::group::{Group, signal};
+use super::trouble::Trouble;
 use super::{Input, Setup, Workload};
 use crate::Error;
-use frozen_kernels_host::lifeline::Lifeline;
 use frozen_kernels_host::session::Session;
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::Signal;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(3);
-/// How long the processes that a program leaves behind may take to call `install()`.
+/// How long the processes that a program leaves behind may take to call `install()`, and a server
+/// to end after SIGTERM.
 const GRACE: Duration = Duration::from_secs(10);
 /// The same, once that wait has been in vain.
 const SHORT_GRACE: Duration = Duration::from_secs(1);
@@ -30,108 +29,86 @@ pub struct Patience<'a> {
     pub leaves_daemons: &'a AtomicBool,
 }
 
+impl Patience<'_> {
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    pub fn grace(&self) -> Duration {
+        if self.leaves_daemons.load(Ordering::Relaxed) { SHORT_GRACE } else { GRACE }
+    }
+
+    pub fn shorten_grace(&self) {
+        self.leaves_daemons.store(true, Ordering::Relaxed);
+    }
+
+    fn heed_stop(&self) -> Result<(), Error> {
+        if self.stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Sleeps for a moment, whatever the deadline.
+    pub fn nap(&self) -> Result<(), Error> {
+        std::thread::sleep(POLL);
+        self.heed_stop()
+    }
+
+    pub fn pause(&self, setup: &Setup) -> Result<(), Error> {
+        self.heed_stop()?;
+        if self.is_overdue() {
+            return Err(Error::TimedOut { run: setup.to_string(), timeout: self.timeout });
+        }
+        self.nap()
+    }
+}
+
+#[derive(Default)]
 pub struct Ending {
+    /// A server's is a success if its client's was, however SIGTERM ended it.
     pub status: ExitStatus,
     /// The name of a process that outlived the program, and was killed.
     pub abandoned: Option<String>,
+    /// Why a server's run failed.
+    pub trouble: Option<Trouble>,
 }
 
 impl From<ExitStatus> for Ending {
     fn from(status: ExitStatus) -> Self {
-        Self { status, abandoned: None }
+        Self { status, ..Self::default() }
     }
 }
 
-fn signal(pid: u32, signal: Signal) {
-    let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, signal));
+/// Whether one of `members` has called `install()`, and not yet reported.
+fn is_recording(session: &Session, members: &[Member]) -> bool {
+    let mut processes = session.processes().unwrap_or_default().into_iter();
+    processes.any(|p| p.outcome.is_none() && members.iter().any(|member| member.pid == p.pid))
 }
 
-/// Kills all that a run started, when dropped.
-struct Group<'a> {
-    leader: Child,
-    session: &'a Session,
-}
-
-impl Group<'_> {
-    fn members(&self) -> Vec<Member> {
-        family::members(self.leader.id(), self.session)
-    }
-
-    /// Whether one of `members` has called `install()`, and not yet reported.
-    fn is_recording(&self, members: &[Member]) -> bool {
-        let mut processes = self.session.processes().unwrap_or_default().into_iter();
-        processes.any(|p| p.outcome.is_none() && members.iter().any(|member| member.pid == p.pid))
-    }
-}
-
-impl Drop for Group<'_> {
-    fn drop(&mut self) {
-        let _ = kill_process_group(Pid::from_child(&self.leader), Signal::KILL);
-        self.members().iter().for_each(|member| signal(member.pid, Signal::KILL));
-        let _ = self.leader.wait();
-    }
-}
-
-/// Starts the program in a group that dies with this process, even if that is killed outright.
-fn spawn_tied(command: &mut Command) -> io::Result<(Child, Lifeline)> {
-    let lifeline = Lifeline::new()?;
-    let far_end = lifeline.far_end().as_raw_fd();
-    // SAFETY: both calls are async-signal-safe.
-    unsafe {
-        command.process_group(0).pre_exec(move || {
-            #[cfg(target_os = "linux")]
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-            libc::fcntl(far_end, libc::F_SETFD, 0);
-            Ok(())
-        });
-    }
-    let leader = command.spawn()?;
-    lifeline.tie(-(leader.id() as i32));
-    Ok((leader, lifeline))
-}
-
-pub fn in_own_group(
-    command: &mut Command,
+pub fn to_its_end(
+    mut group: Group,
     setup: &Setup,
     session: &Session,
-    Patience { timeout, deadline, stop, leaves_daemons }: Patience,
+    patience: &Patience,
 ) -> Result<Ending, Error> {
-    let program = &setup.workload.program;
-    command.stdin(setup.workload.input.open()?);
-    let (leader, _lifeline) = spawn_tied(command).map_err(Error::io("run", program))?;
-    let mut group = Group { leader, session };
-    let is_overdue = || deadline.is_some_and(|deadline| Instant::now() > deadline);
-    let pause = || {
-        if stop.load(Ordering::Relaxed) {
-            return Err(Error::Interrupted);
-        }
-        if is_overdue() {
-            return Err(Error::TimedOut { run: setup.to_string(), timeout });
-        }
-        std::thread::sleep(POLL);
-        Ok(())
-    };
     let status = loop {
-        match group.leader.try_wait().map_err(Error::io("wait for", program))? {
-            _ if stop.load(Ordering::Relaxed) => return Err(Error::Interrupted),
+        match group.status()? {
             Some(status) => break status,
-            None => pause()?,
+            None => patience.pause(setup)?,
         }
     };
+    patience.heed_stop()?;
 
     // A child that records may outlive its parent, and may not have called `install()` yet.
-    let grace = if leaves_daemons.load(Ordering::Relaxed) { SHORT_GRACE } else { GRACE };
-    let mut last_sign = Instant::now();
+    let (grace, mut last_sign) = (patience.grace(), Instant::now());
     while status.success()
         && let members @ [_, ..] = &*group.members()
     {
-        if group.is_recording(members) {
+        if is_recording(session, members) {
             last_sign = Instant::now();
-        } else if last_sign.elapsed() > grace || is_overdue() {
-            leaves_daemons.store(true, Ordering::Relaxed);
-            return Ok(Ending { status, abandoned: Some(members[0].name.clone()) });
+        } else if last_sign.elapsed() > grace || patience.is_overdue() {
+            patience.shorten_grace();
+            return Ok(Ending { abandoned: Some(members[0].name.clone()), ..status.into() });
         }
-        pause()?;
+        patience.pause(setup)?;
     }
     Ok(status.into())
 }

@@ -1,6 +1,8 @@
 //! The end of a program's output, which explains a failure. The rest is not kept.
 
+use crate::Error;
 use std::io::{self, PipeWriter, Read};
+use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,8 +18,17 @@ pub struct Tail {
 }
 
 impl Tail {
+    /// Takes both outputs of `command`.
+    pub fn of(command: &mut Command) -> Result<Self, Error> {
+        let tail = Self::new().and_then(|(tail, pipe)| {
+            command.stdout(pipe.try_clone()?).stderr(pipe);
+            Ok(tail)
+        });
+        tail.map_err(Error::io("run", command.get_program().as_ref()))
+    }
+
     /// A tail, and the pipe that leads to it.
-    pub fn new() -> io::Result<(Self, PipeWriter)> {
+    fn new() -> io::Result<(Self, PipeWriter)> {
         let ((mut reader, writer), (reading, ended)) = (io::pipe()?, mpsc::channel());
         let tail = Self { bytes: Arc::default(), ended };
         let bytes = tail.bytes.clone();

@@ -1,6 +1,7 @@
 use super::input::Input;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 /// One way of running the program.
@@ -19,6 +20,9 @@ pub struct Workload {
     pub input: Input,
     /// Its working folder.
     pub dir: Option<PathBuf>,
+    /// If the program is a server, the command that drives it, and that command's arguments. `{port}`
+    /// is then a free loopback port, here and in `args` and `env`.
+    pub client: Vec<OsString>,
 }
 
 impl Workload {
@@ -31,6 +35,35 @@ impl Workload {
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
         self
+    }
+
+    pub(crate) fn is_server(&self) -> bool {
+        !self.client.is_empty()
+    }
+
+    /// Whether the program's own arguments or variables hold `placeholder`.
+    pub(crate) fn is_told(&self, placeholder: &str) -> bool {
+        self.args.iter().any(|arg| arg.to_string_lossy().contains(placeholder))
+            || self.env.values().any(|value| value.contains(placeholder))
+    }
+
+    /// A copy with `value` in place of `placeholder`.
+    pub(crate) fn filled(&self, placeholder: &str, value: &str) -> Self {
+        let fill = |word: &OsString| {
+            let chunks = word.as_bytes().utf8_chunks();
+            let filled = chunks.map(|it| {
+                [it.valid().replace(placeholder, value).as_bytes(), it.invalid()].concat()
+            });
+            OsString::from_vec(filled.flatten().collect())
+        };
+        let env =
+            self.env.iter().map(|(name, text)| (name.clone(), text.replace(placeholder, value)));
+        Self {
+            args: self.args.iter().map(fill).collect(),
+            env: env.collect(),
+            client: self.client.iter().map(fill).collect(),
+            ..self.clone()
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The tool writes a [`Request`] into a private folder and names the folder in [`VARIABLE`]. Every
 //! process that calls `install()` writes a [`Process`] file of its own there, once at the start
-//! and again at exit. Recorded kernels travel as entries of a disk cache.
+//! and again at exit, or when the tool calls for it before it stops a server. Recorded kernels travel as entries of a disk cache.
 //!
 //! Each side passes over fields that it does not know. A tool that needs another form of request
 //! writes it under a new number, beside this one. Both sides also leave their versions, in a form
@@ -24,6 +24,10 @@ const REQUEST: &str = "request-1.json";
 const PROCESS: &str = "process-";
 /// A file with the tool's version, as plain text.
 const TOOL: &str = "tool-version";
+/// An empty file, by which the tool calls for reports.
+const CALL: &str = "report-now";
+/// An empty file for each process that has launched kernels and not answered that call.
+const OWING: &str = "owing-";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What the tool wants of the runtime.
@@ -221,6 +225,36 @@ impl Session {
         fs::write(&file, serde_json::to_vec(&signed)?)?;
         file.persist(self.0.join(format!("{PROCESS}{:010}-{object}", process.pid)))?;
         Ok(())
+    }
+
+    /// Says that this process has launched kernels, and will answer a call for its report.
+    #[doc(hidden)]
+    pub fn promise_a_report(&self) -> io::Result<()> {
+        fs::write(self.promise_of(std::process::id()), [])
+    }
+
+    #[doc(hidden)]
+    pub fn call_for_reports(&self) -> io::Result<()> {
+        fs::write(self.0.join(CALL), [])
+    }
+
+    /// Has `report` publish this process, if the tool has called for that and is still waiting.
+    #[doc(hidden)]
+    pub fn answer_a_call(&self, report: impl FnOnce()) {
+        let pid = std::process::id();
+        if self.0.join(CALL).exists() && self.owes_a_report(pid) {
+            report();
+            let _ = fs::remove_file(self.promise_of(pid));
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn owes_a_report(&self, pid: u32) -> bool {
+        self.promise_of(pid).exists()
+    }
+
+    fn promise_of(&self, pid: u32) -> PathBuf {
+        self.0.join(format!("{OWING}{pid}"))
     }
 
     /// Every process that has called `install()`, in order of id.

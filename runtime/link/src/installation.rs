@@ -208,8 +208,14 @@ impl Installation {
                 std::thread::sleep(self.pipeline.watch.tick(Instant::now()));
                 self.collect();
                 contained(|| self.pipeline.reporter.refresh());
+                if let Some(tool) = self.tool() {
+                    tool.session.answer_a_call(|| _ = contained(|| self.report_early()));
+                }
             }
         });
+        if let Some(tool) = self.tool().filter(|_| has_thread) {
+            let _ = tool.session.promise_a_report();
+        }
         self.has_thread.store(has_thread, Ordering::Relaxed);
     }
 
@@ -254,6 +260,14 @@ impl Installation {
         warn::of_miss(objection, || format!("this program compiles its kernels: {objection}"));
     }
 
+    /// The tool is about to stop a server, whose exit handlers may never run.
+    fn report_early(&self) {
+        self.collect();
+        self.pipeline.routes.backends.iter().for_each(|backend| backend.settle());
+        self.flush();
+        self.publish();
+    }
+
     fn finish(&self) {
         self.pipeline.routes.backends.iter().for_each(|backend| backend.stop_improving());
         self.collect();
@@ -275,6 +289,10 @@ impl Installation {
         if self.started.is_completed() {
             self.warn_of_waste();
         }
+        self.publish();
+    }
+
+    fn publish(&self) {
         self.look_for_a_rival();
         if let (Mode::Recording(_), Some(tool), Some(lost)) =
             (&self.mode, self.tool(), self.pipeline.collector.failure())

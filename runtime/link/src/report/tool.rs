@@ -5,7 +5,7 @@ use std::io;
 use std::sync::OnceLock;
 
 pub struct Tool {
-    session: Session,
+    pub session: Session,
     identity: Process,
     runtime: Runtime,
     /// The first reason why this run cannot be frozen or pass a check.

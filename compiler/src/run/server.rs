@@ -1,0 +1,139 @@
+//! Running a server: waiting until it is ready, driving it with its client, and stopping it.
+
+use super::group::Group;
+use super::port::Port;
+use super::supervise::{Ending, Patience};
+use super::tail::Tail;
+use super::trouble::Trouble;
+use super::{Setup, Workload};
+use crate::Error;
+use frozen_kernels_host::session::Session;
+use rustix::process::Signal;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+/// Between two tries of a client. A client also notices a server's death about this much before we do.
+const BREATH: Duration = Duration::from_millis(100);
+
+pub struct Server<'a> {
+    pub group: Group<'a>,
+    /// With its port filled in.
+    pub workload: &'a Workload,
+    pub port: Option<&'a Port>,
+    pub session: &'a Session,
+    pub patience: &'a Patience<'a>,
+}
+
+impl Server<'_> {
+    pub fn serve(mut self, setup: &Setup) -> Result<Ending, Error> {
+        let trouble = match self.port {
+            Some(port) => match self.wait_for(port)? {
+                None => self.run_client()?,
+                trouble => trouble,
+            },
+            None => self.run_client_until_it_succeeds()?,
+        };
+        if trouble.is_some() {
+            return Ok(Ending { trouble, ..ExitStatus::from_raw(1 << 8).into() });
+        }
+        self.collect_reports(setup)?;
+        self.stop()?;
+        Ok(Ending::default())
+    }
+
+    /// Its status once it is gone. A launcher that succeeds may leave the server running.
+    fn end(&mut self) -> Result<Option<ExitStatus>, Error> {
+        let status = self.group.status()?;
+        Ok(status.filter(|status| !status.success() || self.group.members().is_empty()))
+    }
+
+    fn wait_for(&mut self, port: &Port) -> Result<Option<Trouble>, Error> {
+        while !port.accepts() {
+            if let Some(status) = self.end()? {
+                return Ok(Some(Trouble::EndedEarly(status)));
+            }
+            if self.patience.is_overdue() {
+                let (port, timeout) = (port.number(), self.patience.timeout);
+                return Ok(Some(Trouble::NeverListened { port, timeout }));
+            }
+            self.patience.nap()?;
+        }
+        Ok(None)
+    }
+
+    fn run_client_until_it_succeeds(&mut self) -> Result<Option<Trouble>, Error> {
+        let timeout = self.patience.timeout;
+        let mut last_failure = None;
+        while !self.patience.is_overdue() {
+            match self.run_client()? {
+                Some(Trouble::ClientFailed { output, .. }) => last_failure = Some(output),
+                // The deadline has cut a try short that would have failed like the others.
+                Some(Trouble::ClientHung { .. }) if last_failure.is_some() => {}
+                verdict => return Ok(verdict),
+            }
+        }
+        Ok(Some(Trouble::NeverAnswered { timeout, output: last_failure.unwrap_or_default() }))
+    }
+
+    fn run_client(&mut self) -> Result<Option<Trouble>, Error> {
+        let (mut client, tail) = start_client(self.workload)?;
+        // A server may end well at its client's request, before the client does.
+        let has_failed = |status: ExitStatus| !status.success();
+        while client.status()?.is_none()
+            && !self.group.status()?.is_some_and(has_failed)
+            && !self.patience.is_overdue()
+        {
+            self.patience.nap()?;
+        }
+        let ended = client.status()?;
+        if ended.is_some_and(|status| status.success())
+            && !self.group.status()?.is_some_and(has_failed)
+        {
+            return Ok(None);
+        }
+        std::thread::sleep(BREATH);
+        drop(client);
+        let (timeout, output) = (self.patience.timeout, tail.quoted());
+        Ok(Some(match (self.end()?, ended) {
+            (Some(status), _) => Trouble::Died { status, output },
+            (None, Some(status)) => Trouble::ClientFailed { status, output },
+            (None, None) => Trouble::ClientHung { timeout, output },
+        }))
+    }
+
+    /// SIGTERM ends most programs without their exit handlers, so the runtime reports before it.
+    fn collect_reports(&self, setup: &Setup) -> Result<(), Error> {
+        self.session.call_for_reports().map_err(Error::io("write to", self.session.dir()))?;
+        while self.group.members().iter().any(|member| self.session.owes_a_report(member.pid)) {
+            self.patience.pause(setup)?;
+        }
+        Ok(())
+    }
+
+    /// Whatever ignores the signal is killed with the group.
+    fn stop(&self) -> Result<(), Error> {
+        let deadline = Instant::now() + self.patience.grace();
+        self.group.signal_members(Signal::TERM);
+        while !self.group.members().is_empty() {
+            if Instant::now() > deadline {
+                self.patience.shorten_grace();
+                break;
+            }
+            self.patience.nap()?;
+        }
+        Ok(())
+    }
+}
+
+/// The client is no part of the session, and does not meet the stand-in.
+fn start_client(workload: &Workload) -> Result<(Group<'static>, Tail), Error> {
+    let (program, args) = workload.client.split_first().expect("a server has a client");
+    let mut command = Command::new(program);
+    command.args(args).envs(&workload.env).stdin(Stdio::null());
+    if let Some(dir) = &workload.dir {
+        command.current_dir(dir);
+    }
+    let tail = Tail::of(&mut command)?;
+    Ok((Group::start(&mut command, None)?, tail))
+}
