@@ -21,7 +21,7 @@ macro_rules! call {
 
 /// The first card, with an input and an output in its memory.
 pub struct Driver {
-    library: Handle,
+    cuda: Handle,
     buffers: [u64; 2],
     threads: usize,
 }
@@ -42,12 +42,12 @@ impl Driver {
         });
         let (from, len) = (input.as_ptr(), size_of_val(input));
         call!(library, cuMemcpyHtoD_v2(buffers[0] => u64, from => *const u64, len => usize));
-        Self { library, buffers, threads }
+        Self { cuda: library, buffers, threads }
     }
 
     /// Runs the entry point `k` in blocks of one warp, and gives each thread's word of the output.
     pub fn run(&self, ptx: String) -> Vec<u64> {
-        let (library, ptx) = (self.library, CString::new(ptx).unwrap());
+        let (library, ptx) = (self.cuda, CString::new(ptx).unwrap());
         let (mut module, mut function) = (null_mut(), null_mut());
         call!(library, cuModuleLoadData(&mut module => *mut Handle, ptx.as_ptr() => *const c_char));
         call!(
