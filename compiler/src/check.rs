@@ -320,7 +320,7 @@ fn judge(setup: &Setup, run: &Run) -> CheckedRun {
         warnings: rise
             .filter(|_| setup.offers_newer_calls)
             .into_iter()
-            .chain(run.abandonment())
+            .chain(run.killings())
             .collect(),
         program_oldest_driver,
         stand_in: run.journal.clone(),

@@ -86,6 +86,11 @@ pub enum Error {
          --timeout. If it is a server, name a command that drives it with --client", humantime::format_duration(*timeout)
     )]
     TimedOut { run: String, timeout: std::time::Duration },
+    #[error(
+        "the program hung in every try: {0}. It can do so without frozen kernels too, more often on \
+         a slow or busy device. Try again when the device is idle"
+    )]
+    Hung(String),
     #[error("interrupted; no bundle was changed. Run the command again to start over")]
     Interrupted,
     #[error(
@@ -137,6 +142,14 @@ impl Error {
                 | DriverTooOld { .. }
                 | Mistake { .. }
         )
+    }
+
+    /// The label of the run, if it is the program or its client that failed.
+    pub(crate) fn failed_run(&self) -> Option<&str> {
+        match self {
+            Self::Failed { run, .. } | Self::Server { run, .. } => Some(run),
+            _ => None,
+        }
     }
 
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {

@@ -38,6 +38,12 @@ struct Take<'a> {
     evidence: Evidence,
 }
 
+impl Take<'_> {
+    fn has_settled(&self) -> bool {
+        self.recording.values().any(|it| it.races.has_settled_any())
+    }
+}
+
 /// What a workload's first run leaves to its replays.
 struct Memory {
     /// What it took to succeed.
@@ -79,14 +85,7 @@ impl<'a> Recorder<'a> {
     pub fn record(&self, lane: &Lane, is_first: bool) -> Result<(), Error> {
         match self.take(lane, is_first) {
             Ok(recording) => drop(lane.recording.set(recording)),
-            Err(
-                Error::Failed { .. }
-                | Error::Server { .. }
-                | Error::TimedOut { .. }
-                | Error::NoLibdevice(_)
-                | Error::NothingLaunched(_)
-                | Error::NothingRecorded { .. },
-            ) if lane.role == Role::Witness => {
+            Err(error) if lane.role == Role::Witness && may_lie_with_the_card(&error) => {
                 let cards = lane.machine.iter().flat_map(|machine| &machine.cards);
                 self.failed_witnesses.lock().unwrap().extend(cards.map(|card| card.name.clone()));
             }
@@ -147,7 +146,6 @@ impl<'a> Recorder<'a> {
             if !has_settled {
                 return Ok(());
             }
-            take.evidence.has_settled = true;
             for (build, recorded) in &mut take.recording {
                 recorded.races.restart(spool, build, machine.is_some())?;
                 if self.options.prune {
@@ -168,8 +166,7 @@ impl<'a> Recorder<'a> {
         let has_all = || builds.iter().flat_map(fates).all(|fate| fate != Fate::Missing);
         let needed = Vec::from_iter(take.recording.values_mut().map(|it| it.needed.take()));
 
-        let has_settled = take.recording.values().any(|it| it.races.has_settled_any());
-        if machine.is_some() && has_settled && !has_all() {
+        if machine.is_some() && take.has_settled() && !has_all() {
             builds.iter().for_each(|build| spool.forget_tunings(build));
             self.round(take, None, false)?;
             self.replay(take, has_all)?;
@@ -193,12 +190,14 @@ impl<'a> Recorder<'a> {
             }
             let races = take.recording.keys().map(|build| take.lane.spool.widest_race(build));
             take.evidence.widest_race = races.max().unwrap_or(0);
+            take.evidence.has_settled = take.has_settled();
             let Some(replay) = schedule.next(&take.evidence) else { return Ok(()) };
             match self.round(take, Some(replay), false) {
                 Ok(found) => schedule.note(replay, found),
                 // Without races it was only a precaution, and some programs cannot run twice.
-                Err(Error::Failed { run, .. } | Error::Server { run, .. })
-                    if !take.evidence.has_races() =>
+                Err(ref error)
+                    if let Some(run) = error.failed_run()
+                        && !take.evidence.has_races() =>
                 {
                     (self.progress)(Progress::Warning(format!(
                         "{run} failed when it was run again. If it tunes its kernels by itself, the \
@@ -316,7 +315,7 @@ impl<'a> Recorder<'a> {
     fn judge(&self, lane: &Lane, run: &Run) -> Result<(), Error> {
         let toolchain = self.toolchains.of_backend(lane.backend);
         match run.diagnose() {
-            Err(error @ (Error::Failed { .. } | Error::Server { .. })) => {
+            Err(error) if error.failed_run().is_some() => {
                 return Err(toolchain.blame(error.to_string()).unwrap_or(error));
             }
             result => result?,
@@ -340,7 +339,7 @@ impl<'a> Recorder<'a> {
                 advice: lane.backend.without_kernels(),
             });
         }
-        run.abandonment().into_iter().map(Progress::Warning).for_each(self.progress);
+        run.killings().map(Progress::Warning).for_each(self.progress);
         if run.is_cut_short() {
             (self.progress)(Progress::Warning(format!(
                 "a process of {} ended without its exit handlers, so its last kernels may be missing. \
@@ -350,4 +349,13 @@ impl<'a> Recorder<'a> {
         }
         Ok(())
     }
+}
+
+fn may_lie_with_the_card(error: &Error) -> bool {
+    use Error::{NoLibdevice, NothingLaunched, NothingRecorded, TimedOut};
+    error.failed_run().is_some()
+        || matches!(
+            error,
+            TimedOut { .. } | NoLibdevice(_) | NothingLaunched(_) | NothingRecorded { .. }
+        )
 }

@@ -32,11 +32,6 @@ impl Model {
         Self { site: Site::with(&[program]), program, line, goal }
     }
 
-    /// The seconds that the last run took for its weights, and then for its result.
-    fn timings(&self) -> [f64; 2] {
-        serde_json::from_slice(&self.site.read("timings.json")).unwrap()
-    }
-
     fn freeze(&self, options: &str) -> Outcome {
         let line = &self.line;
         self.site.tool(&format!("--json {A10G} --assembly-cache off {options} -- {line}")).ok()
@@ -47,21 +42,21 @@ impl Model {
         on_card(&self.site, &self.line).run().ok();
         let report = self.site.report();
         assert!(report.bundle > report.jit, "{report:?}");
-        (self.timings()[1], report.paid > 0)
+        (timings(&self.site)[1], report.paid > 0)
     }
 
     fn measure(&self) {
         let Self { site, line, goal, .. } = self;
         let (_, stage) = with_driver_stage(site, &mut on_card(site, line));
-        let ([_, jit], kernels) = (self.timings(), site.report().jit);
+        let ([_, jit], kernels) = (timings(&self.site), site.report().jit);
         let frozen = self.freeze("");
         let from_the_bundle = || {
             all_from(Origin::Bundle, site, &mut on_card(site, line));
-            self.timings()[1]
+            timings(&self.site)[1]
         };
         let [ours] = medians(5, [&from_the_bundle]);
         let bundle = &frozen.json()["bundles"][0];
-        figure("Loading the weights, counted apart", self.timings()[0], "s");
+        figure("Loading the weights, counted apart", timings(&self.site)[0], "s");
         figure("Kernels that one JIT start compiles", kernels as f64, "");
         figure("JIT, host time to the first result", jit, "s");
         figure("JIT, the driver's stage", stage, "s");

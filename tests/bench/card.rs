@@ -3,8 +3,8 @@
 
 use crate::measure::{Goal::*, *};
 use frozen_kernels_tests::{Run, Site};
+use std::env;
 use std::process::Command;
-use std::{env, fs};
 
 /// For starts that compile or tune, and for those that do not.
 const SLOW_ROUNDS: usize = 3;
@@ -47,11 +47,14 @@ impl Card {
     /// The seconds from a Burn model's loaded weights to its first result.
     fn first_result(&self, command: &mut Command) -> f64 {
         command.run().ok();
-        serde_json::from_slice::<[f64; 2]>(&self.site.read("timings.json")).unwrap()[1]
+        timings(&self.site)[1]
     }
 
     fn frozen_result(&self, line: &str, bundles: &str) -> f64 {
-        self.first_result(self.cold(line).env("FROZEN_KERNELS_PATH", bundles))
+        let seconds = self.first_result(self.cold(line).env("FROZEN_KERNELS_PATH", bundles));
+        let report = self.site.report();
+        assert!(report.bundle > report.jit, "{report:?}");
+        seconds
     }
 
     /// Freezes into `plain`, and then into `profiled` with a profile of an earlier build.
@@ -123,11 +126,7 @@ pub fn measure_newer() {
     card.cold(line).env("FIXTURE_SETUP", "peer:warm.db").run().ok();
     let mut export = card.cold("./fixture-0-12 peer-export:shipped.db");
     export.env("FIXTURE_SETUP", "peer:warm.db").run().ok();
-    let peer = || {
-        let _ = fs::remove_file(card.site.path("peer.db-wal"));
-        fs::copy(card.site.path("shipped.db"), card.site.path("peer.db")).unwrap();
-        card.first_result(card.cold(line).env("FIXTURE_SETUP", "peer:peer.db"))
-    };
+    let peer = || card.first_result(card.cold(line).envs([shipped_peer(&card.site)]));
     let jit = || card.first_result(card.cold(line).env("FIXTURE_SETUP", "none"));
     let [jit, plain] = medians(SLOW_ROUNDS, [&jit, &|| card.frozen_result(line, "plain")]);
     let [peer, profiled] = medians(FAST_ROUNDS, [&peer, &|| card.frozen_result(line, "profiled")]);

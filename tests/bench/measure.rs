@@ -46,6 +46,11 @@ pub fn seconds(command: &mut Command) -> f64 {
     command.run().ok().usage.wall.as_secs_f64()
 }
 
+/// The seconds that a Burn example's last run took for its weights, and then for its first result.
+pub fn timings(site: &Site) -> [f64; 2] {
+    serde_json::from_slice(&site.read("timings.json")).unwrap()
+}
+
 /// The peak memory of a run's largest process, in MB.
 pub fn megabytes(usage: &Usage) -> f64 {
     let inherited = Command::new("true").run().usage.memory_bytes;
@@ -96,4 +101,11 @@ pub fn make_peer(site: &Site, command: impl Fn(&str) -> Command, line: &str) {
     command(line).env("FIXTURE_SETUP", "peer:warm.db").run().ok();
     command("./fixture peer-export:peer.db").env("FIXTURE_SETUP", "peer:warm.db").run().ok();
     assert!(site.path("peer.db").exists());
+}
+
+/// Puts CubeCL's bundle `shipped.db` in place as a new container has it, and gives the set-up that uses it.
+pub fn shipped_peer(site: &Site) -> (&'static str, &'static str) {
+    let _ = std::fs::remove_file(site.path("peer.db-wal"));
+    std::fs::copy(site.path("shipped.db"), site.path("peer.db")).unwrap();
+    ("FIXTURE_SETUP", "peer:peer.db")
 }

@@ -8,7 +8,6 @@ use frozen_kernels_tests::{Run, Site, variable};
 use std::process::Command;
 
 const LINE: &str = "./embed-0-12 --model model --timings timings.json hello";
-const PEER: &str = "peer:peer.db";
 /// These two write different versions of PTX, both of which `ptxas` reads.
 const DRIVER: &str = "12.4";
 const UPDATED_DRIVER: &str = "12.8";
@@ -25,15 +24,11 @@ fn on_driver(site: &Site, driver: &str, line: &str) -> Command {
 /// The seconds of a whole process, and those from the loaded weights to the first result.
 fn start(site: &Site, command: &mut Command) -> [f64; 2] {
     let whole = seconds(command);
-    let [_, first_result] = serde_json::from_slice::<[f64; 2]>(&site.read("timings.json")).unwrap();
-    [whole, first_result]
+    [whole, timings(site)[1]]
 }
 
-/// Each start gets the bundle as it was shipped, as in a new container.
 fn peer(site: &Site, driver: &str) -> [f64; 2] {
-    let _ = std::fs::remove_file(site.path("peer.db-wal"));
-    std::fs::copy(site.path("shipped.db"), site.path("peer.db")).unwrap();
-    start(site, on_driver(site, driver, LINE).env("FIXTURE_SETUP", PEER))
+    start(site, on_driver(site, driver, LINE).envs([shipped_peer(site)]))
 }
 
 fn ours(site: &Site, driver: &str, bundles: &str) -> [f64; 2] {

@@ -83,6 +83,13 @@ fn each_way_of_failing_has_its_own_message() {
 }
 
 #[test]
+fn a_server_under_run_lacks_the_calls_that_its_driver_lacks() {
+    let (site, steps) = (Site::with(&["fixture"]), format!("time-as-13 {SERVER}"));
+    drive(&site, "run --target a10g --driver 12.8", CLIENT, &steps).ok();
+    drive(&site, "run --target a10g --driver 12.2", CLIENT, &steps).exits(1);
+}
+
+#[test]
 fn the_configuration_names_a_client_and_other_braces_stay() {
     let site = Site::with(&["fixture"]);
     site.write(

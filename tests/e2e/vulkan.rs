@@ -189,3 +189,16 @@ fn a_program_on_wgsl_is_told_which_feature_to_turn_on() {
     assert!(!site.path("fixture.kernels").exists());
     site.command("./fixture wgsl:3").run().warns(&[]).says("[0, 3, 6, 9]");
 }
+
+#[test]
+fn a_program_that_wgpu_leaves_waiting_is_started_again() {
+    let site = Site::with(&["fixture"]);
+    let tool = |command: &str, hangs: u32| {
+        let _ = std::fs::remove_file(site.path("runs"));
+        let steps = format!("vulkan scale:3 hang-in-runs:{hangs} scale:4");
+        site.tool(&format!("{command} --target vulkan --timeout 120 -- ./fixture {steps}"))
+    };
+    tool("", 2).ok().says("2 kernels").says("hung, and was started again: wgpu 30 panicked");
+    tool("check", 1).ok().says("It can do so in production too");
+    tool("", 1000).exits(1).says("the program hung in every try");
+}

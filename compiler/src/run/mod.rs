@@ -26,7 +26,7 @@ use crate::{Error, Execute};
 use cache_home::CacheHome;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_host::scratch::{self, Scratch};
-use frozen_kernels_host::session::{self, Session};
+use frozen_kernels_host::session::{self, Process, Runtime, Session};
 use group::Group;
 use port::Port;
 use server::Server;
@@ -42,6 +42,9 @@ use supervise::{Ending, Patience};
 use tail::Tail;
 use tempfile::TempDir;
 use trouble::Trouble;
+
+/// How often a program that hangs is started.
+const TRIES: u32 = 12;
 
 /// Which runs show the program's output. That of the others is shown only if they fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -118,15 +121,15 @@ impl Runner {
     /// with more, as long as one timeout lasts. `setup` keeps the effort that it took.
     pub(crate) fn persistently(&self, setup: &mut Setup) -> Result<Run, Error> {
         let Setup { workload, .. } = setup;
-        let has_fixed_address = workload.is_server() && !workload.is_told(port::PLACEHOLDER);
+        let has_fixed_address = workload.is_server() && !workload.takes_a_port();
         let _alone = has_fixed_address.then(|| self.fixed_address.lock());
         let deadline = Instant::now().checked_add(self.timeout);
-        let mut run = self.supervised(setup, deadline)?;
+        let mut run = self.past_hangs(setup, deadline)?;
         while !run.status.success()
             && let Some(effort) = setup.effort.raised(&run.execution())
         {
             setup.effort = effort;
-            run = match self.supervised(setup, deadline) {
+            run = match self.past_hangs(setup, deadline) {
                 // The failure says more than that its repetition took too long.
                 Err(Error::TimedOut { .. }) => break,
                 Ok(again) if again.trouble.as_ref().is_some_and(Trouble::is_timeout) => break,
@@ -139,11 +142,31 @@ impl Runner {
         Ok(run)
     }
 
-    /// Runs the program in a process group of its own, of which nothing survives the call.
+    /// Starts the program again whenever the runtime says that it hangs. In a recording each try gets
+    /// further, since the spool keeps what the others have compiled and measured.
     ///
     /// A call that its driver lacks is noted here, not hidden: CubeCL survives the panic of a failed
     /// lookup, so the run could pass for a good one.
-    fn supervised(&self, setup: &Setup, deadline: Option<Instant>) -> Result<Run, Error> {
+    fn past_hangs(&self, setup: &Setup, deadline: Option<Instant>) -> Result<Run, Error> {
+        let (mut hang, mut tries) = (None, 1..TRIES);
+        let run = loop {
+            match self.supervised(setup, deadline, None) {
+                Err(Error::Hung(cause)) if tries.next().is_some() => hang = Some(cause),
+                result => break result?,
+            }
+        };
+        let lacked =
+            setup.held_to().zip(run.newest_call()).filter(|(driver, call)| call.since > *driver);
+        Ok(Run { hang, lacked, ..run })
+    }
+
+    /// Runs the program in a process group of its own, of which nothing survives the call.
+    fn supervised(
+        &self,
+        setup: &Setup,
+        deadline: Option<Instant>,
+        only_calls_of: Option<DriverVersion>,
+    ) -> Result<Run, Error> {
         let is_shown =
             self.show == Show::EveryRun || (self.show == Show::FirstRun && setup.is_first);
         let mut tail = None;
@@ -152,7 +175,7 @@ impl Runner {
             |port: &Port| setup.workload.filled(port::PLACEHOLDER, &port.number().to_string());
         let filled = port.as_ref().map(filled);
         let workload = filled.as_ref().unwrap_or(setup.workload);
-        let run = self.run(setup, workload, None, |mut command, session| {
+        let run = self.run(setup, workload, only_calls_of, |mut command, session| {
             for name in setup.backend.hidden_variables() {
                 command.env_remove(name);
             }
@@ -160,25 +183,23 @@ impl Runner {
                 tail = Some(Tail::of(&mut command)?);
             }
             let Self { timeout, stop, leaves_daemons, .. } = self;
-            let patience = &Patience { timeout: *timeout, deadline, stop, leaves_daemons };
+            let patience = &Patience { timeout: *timeout, deadline, stop, session, leaves_daemons };
             let group = Group::start(command.stdin(workload.input.open()?), Some(session))?;
             if workload.is_server() {
-                Server { group, workload, port: port.as_ref(), session, patience }.serve(setup)
+                Server { group, workload, port: port.as_ref(), patience }.serve(setup)
             } else {
-                supervise::to_its_end(group, setup, session, patience)
+                supervise::to_its_end(group, setup, patience)
             }
         })?;
         let output = tail.filter(|_| !run.status.success()).map(Tail::quoted).unwrap_or_default();
-        let lacked =
-            setup.held_to().zip(run.newest_call()).filter(|(driver, call)| call.since > *driver);
-        Ok(Run { output, lacked, ..run })
+        Ok(Run { output, ..run })
     }
 
     /// Runs the program as a shell would: on our terminal, with our input, for as long as it takes.
     /// A server runs until its client has.
     pub(crate) fn in_foreground(&self, setup: &Setup) -> Result<Run, Error> {
         if setup.workload.is_server() {
-            return self.supervised(setup, None);
+            return self.supervised(setup, None, setup.held_to());
         }
         self.run(setup, setup.workload, setup.held_to(), |mut command, _| {
             supervise::in_foreground(&mut command, setup.workload).map(Ending::from)
@@ -233,10 +254,11 @@ impl Runner {
             ErrorKind::Other => Error::Runtime { run: label.clone(), problem: cause.to_string() },
             _ => Error::io("read", dir.path())(cause),
         });
-        let (processes, runtimes): (Vec<_>, _) = heard?.into_iter().unzip();
-        // We stop all of a server's processes, and those that launched nothing have nothing to say.
-        let is_excused = |pid| workload.is_server() && !session.owes_a_report(pid);
-        let is_cut_short = processes.iter().any(|it| it.outcome.is_none() && !is_excused(it.pid));
+        let heard = heard?;
+        let mut silent = heard.iter().filter(|(process, _)| process.outcome.is_none());
+        let is_cut_short =
+            silent.any(|it| !(workload.is_server() && was_idle(it, &heard, &session)));
+        let (processes, runtimes) = heard.into_iter().unzip();
         Ok(Run {
             label,
             status,
@@ -247,13 +269,27 @@ impl Runner {
             abandoned,
             trouble,
             is_cut_short,
+            hang: None,
             lacked: None,
         })
     }
 }
 
+/// Whether a process that gave no report is known to have launched nothing. An older runtime makes no
+/// promise either way.
+fn was_idle(
+    (process, runtime): &(Process, Runtime),
+    all: &[(Process, Runtime)],
+    session: &Session,
+) -> bool {
+    let has_answered =
+        |(other, _): &(Process, _)| other.build == process.build && other.outcome.is_some();
+    (runtime.promises_reports || all.iter().any(has_answered))
+        && !session.owes_a_report(process.pid)
+}
+
 fn port_for(workload: &Workload) -> Result<Option<Port>, Error> {
-    if workload.is_server() && workload.is_told(port::PLACEHOLDER) {
+    if workload.takes_a_port() {
         return Port::free().map(Some).map_err(Error::io("find a port for", &workload.program));
     }
     if workload.client.iter().any(|word| word.to_string_lossy().contains(port::PLACEHOLDER)) {

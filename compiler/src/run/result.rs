@@ -31,6 +31,8 @@ pub(crate) struct Run {
     pub(super) abandoned: Option<String>,
     pub(super) trouble: Option<Trouble>,
     pub(super) is_cut_short: bool,
+    /// Why an earlier try hung.
+    pub(super) hang: Option<String>,
     /// The driver that was chosen, and a call that the program made and that driver lacks.
     pub(super) lacked: Option<(DriverVersion, RecentCall)>,
 }
@@ -60,14 +62,19 @@ impl Run {
         self.journal.as_ref()?.newest_call
     }
 
-    /// A warning, if a process that might have launched kernels later was killed.
-    pub fn abandonment(&self) -> Option<String> {
-        self.abandoned.as_ref().map(|name| {
+    /// A warning for each reason that we had to kill a process.
+    pub fn killings(&self) -> impl Iterator<Item = String> {
+        let abandoned = self.abandoned.iter().map(|name| {
             format!(
                 "the program left {name} running, which was stopped. Kernels that it would have \
                  launched are not covered; make the program wait for it"
             )
-        })
+        });
+        abandoned.chain(self.hang.iter().map(|cause| {
+            format!(
+                "the program hung, and was started again: {cause}. It can do so in production too"
+            )
+        }))
     }
 
     /// What the stand-in computed.

@@ -4,10 +4,9 @@ use super::group::Group;
 use super::port::Port;
 use super::supervise::{Ending, Patience};
 use super::tail::Tail;
-use super::trouble::Trouble;
+use super::trouble::{Kind, Trouble};
 use super::{Setup, Workload};
 use crate::Error;
-use frozen_kernels_host::session::Session;
 use rustix::process::Signal;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
@@ -21,7 +20,6 @@ pub struct Server<'a> {
     /// With its port filled in.
     pub workload: &'a Workload,
     pub port: Option<&'a Port>,
-    pub session: &'a Session,
     pub patience: &'a Patience<'a>,
 }
 
@@ -51,11 +49,11 @@ impl Server<'_> {
     fn wait_for(&mut self, port: &Port) -> Result<Option<Trouble>, Error> {
         while !port.accepts() {
             if let Some(status) = self.end()? {
-                return Ok(Some(Trouble::EndedEarly(status)));
+                return Ok(Some(self.trouble(Kind::EndedEarly(status), String::new())));
             }
             if self.patience.is_overdue() {
-                let (port, timeout) = (port.number(), self.patience.timeout);
-                return Ok(Some(Trouble::NeverListened { port, timeout }));
+                let kind = Kind::NeverListened { port: port.number() };
+                return Ok(Some(self.trouble(kind, String::new())));
             }
             self.patience.nap()?;
         }
@@ -63,17 +61,18 @@ impl Server<'_> {
     }
 
     fn run_client_until_it_succeeds(&mut self) -> Result<Option<Trouble>, Error> {
-        let timeout = self.patience.timeout;
         let mut last_failure = None;
         while !self.patience.is_overdue() {
             match self.run_client()? {
-                Some(Trouble::ClientFailed { output, .. }) => last_failure = Some(output),
+                Some(Trouble { kind: Kind::ClientFailed(_), client_output, .. }) => {
+                    last_failure = Some(client_output)
+                }
                 // The deadline has cut a try short that would have failed like the others.
-                Some(Trouble::ClientHung { .. }) if last_failure.is_some() => {}
+                Some(Trouble { kind: Kind::ClientHung, .. }) if last_failure.is_some() => {}
                 verdict => return Ok(verdict),
             }
         }
-        Ok(Some(Trouble::NeverAnswered { timeout, output: last_failure.unwrap_or_default() }))
+        Ok(Some(self.trouble(Kind::NeverAnswered, last_failure.unwrap_or_default())))
     }
 
     fn run_client(&mut self) -> Result<Option<Trouble>, Error> {
@@ -94,18 +93,23 @@ impl Server<'_> {
         }
         std::thread::sleep(BREATH);
         drop(client);
-        let (timeout, output) = (self.patience.timeout, tail.quoted());
-        Ok(Some(match (self.end()?, ended) {
-            (Some(status), _) => Trouble::Died { status, output },
-            (None, Some(status)) => Trouble::ClientFailed { status, output },
-            (None, None) => Trouble::ClientHung { timeout, output },
-        }))
+        let kind = match (self.end()?, ended) {
+            (Some(status), _) => Kind::Died(status),
+            (None, Some(status)) => Kind::ClientFailed(status),
+            (None, None) => Kind::ClientHung,
+        };
+        Ok(Some(self.trouble(kind, tail.quoted())))
+    }
+
+    fn trouble(&self, kind: Kind, client_output: String) -> Trouble {
+        Trouble { kind, timeout: self.patience.timeout, client_output }
     }
 
     /// SIGTERM ends most programs without their exit handlers, so the runtime reports before it.
     fn collect_reports(&self, setup: &Setup) -> Result<(), Error> {
-        self.session.call_for_reports().map_err(Error::io("write to", self.session.dir()))?;
-        while self.group.members().iter().any(|member| self.session.owes_a_report(member.pid)) {
+        let session = self.patience.session;
+        session.call_for_reports().map_err(Error::io("write to", session.dir()))?;
+        while self.group.members().iter().any(|member| session.owes_a_report(member.pid)) {
             self.patience.pause(setup)?;
         }
         Ok(())

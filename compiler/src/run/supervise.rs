@@ -25,6 +25,7 @@ pub struct Patience<'a> {
     pub timeout: Duration,
     pub deadline: Option<Instant>,
     pub stop: &'a AtomicBool,
+    pub session: &'a Session,
     /// Whether a run has left a process behind that did not end.
     pub leaves_daemons: &'a AtomicBool,
 }
@@ -46,10 +47,15 @@ impl Patience<'_> {
         if self.stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
+    fn heed_hang(&self) -> Result<(), Error> {
+        self.session.hang().map_or(Ok(()), |cause| Err(Error::Hung(cause)))
+    }
+
     /// Sleeps for a moment, whatever the deadline.
     pub fn nap(&self) -> Result<(), Error> {
         std::thread::sleep(POLL);
-        self.heed_stop()
+        self.heed_stop()?;
+        self.heed_hang()
     }
 
     pub fn pause(&self, setup: &Setup) -> Result<(), Error> {
@@ -83,12 +89,7 @@ fn is_recording(session: &Session, members: &[Member]) -> bool {
     processes.any(|p| p.outcome.is_none() && members.iter().any(|member| member.pid == p.pid))
 }
 
-pub fn to_its_end(
-    mut group: Group,
-    setup: &Setup,
-    session: &Session,
-    patience: &Patience,
-) -> Result<Ending, Error> {
+pub fn to_its_end(mut group: Group, setup: &Setup, patience: &Patience) -> Result<Ending, Error> {
     let status = loop {
         match group.status()? {
             Some(status) => break status,
@@ -96,13 +97,17 @@ pub fn to_its_end(
         }
     };
     patience.heed_stop()?;
+    // Built with `panic = "abort"`, the program dies where it would hang.
+    if !status.success() {
+        patience.heed_hang()?;
+    }
 
     // A child that records may outlive its parent, and may not have called `install()` yet.
     let (grace, mut last_sign) = (patience.grace(), Instant::now());
     while status.success()
         && let members @ [_, ..] = &*group.members()
     {
-        if is_recording(session, members) {
+        if is_recording(patience.session, members) {
             last_sign = Instant::now();
         } else if last_sign.elapsed() > grace || patience.is_overdue() {
             patience.shorten_grace();

@@ -4,75 +4,57 @@ use humantime::format_duration;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-/// Each `output` is the end of the client's.
-pub enum Trouble {
+pub struct Trouble {
+    pub kind: Kind,
+    pub timeout: Duration,
+    /// The end of what the client wrote.
+    pub client_output: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
     NeverListened {
         port: u16,
-        timeout: Duration,
     },
     /// There is no port to watch, and the client failed in every try.
-    NeverAnswered {
-        timeout: Duration,
-        output: String,
-    },
+    NeverAnswered,
     EndedEarly(ExitStatus),
-    Died {
-        status: ExitStatus,
-        output: String,
-    },
-    ClientFailed {
-        status: ExitStatus,
-        output: String,
-    },
-    ClientHung {
-        timeout: Duration,
-        output: String,
-    },
+    Died(ExitStatus),
+    ClientFailed(ExitStatus),
+    ClientHung,
 }
 
 impl Trouble {
     pub fn is_timeout(&self) -> bool {
-        use Trouble::*;
-        matches!(self, NeverListened { .. } | NeverAnswered { .. } | ClientHung { .. })
+        matches!(self.kind, Kind::NeverListened { .. } | Kind::NeverAnswered | Kind::ClientHung)
     }
 
     /// What happened, with the output that explains it, and the next step.
     pub fn explain(&self, server_output: &str) -> String {
-        let (what, client_output, advice) = match self {
-            Self::NeverListened { port, timeout } => (
-                format!(
-                    "never got ready: nothing listened on port {port} within {}",
-                    format_duration(*timeout)
-                ),
-                "",
+        let timeout = format_duration(self.timeout);
+        let (what, advice) = match self.kind {
+            Kind::NeverListened { port } => (
+                format!("never got ready: nothing listened on port {port} within {timeout}"),
                 "Make it listen on {port} at a loopback address, or raise --timeout",
             ),
-            Self::NeverAnswered { timeout, output } => (
-                format!(
-                    "never got ready: its client failed in every try for {}",
-                    format_duration(*timeout)
-                ),
-                &**output,
+            Kind::NeverAnswered => (
+                format!("never got ready: its client failed in every try for {timeout}"),
                 "Make sure that the client reaches it, or raise --timeout",
             ),
-            Self::EndedEarly(status) => (
+            Kind::EndedEarly(status) => (
                 format!("ended before it was ready ({status})"),
-                "",
                 "Make sure that it serves with these arguments, or leave the client out",
             ),
-            Self::Died { status, output } => (
+            Kind::Died(status) => (
                 format!("died while its client ran ({status})"),
-                &**output,
                 "Make sure that it can answer this client",
             ),
-            Self::ClientFailed { status, output } => (
+            Kind::ClientFailed(status) => (
                 format!("was ready, but its client failed ({status})"),
-                &**output,
                 "If the server listens before it can answer, make the client wait",
             ),
-            Self::ClientHung { timeout, output } => (
-                format!("had a client that was still running after {}", format_duration(*timeout)),
-                &**output,
+            Kind::ClientHung => (
+                format!("had a client that was still running after {timeout}"),
                 "Give it a client that ends, or raise --timeout",
             ),
         };
@@ -80,7 +62,7 @@ impl Trouble {
             "" => String::new(),
             _ => format!("\nThe {whose} wrote:{output}"),
         };
-        let quotes = quote("server", server_output) + &quote("client", client_output);
+        let quotes = quote("server", server_output) + &quote("client", &self.client_output);
         format!("{what}.{quotes}\n{advice}")
     }
 }

@@ -41,6 +41,11 @@ impl Workload {
         !self.client.is_empty()
     }
 
+    /// Whether it is a server that listens where we say.
+    pub(crate) fn takes_a_port(&self) -> bool {
+        self.is_server() && self.is_told(super::port::PLACEHOLDER)
+    }
+
     /// Whether the program's own arguments or variables hold `placeholder`.
     pub(crate) fn is_told(&self, placeholder: &str) -> bool {
         self.args.iter().any(|arg| arg.to_string_lossy().contains(placeholder))

@@ -1,8 +1,9 @@
 //! How `freeze-kernels` talks to the runtime inside a program that it runs.
 //!
 //! The tool writes a [`Request`] into a private folder and names the folder in [`VARIABLE`]. Every
-//! process that calls `install()` writes a [`Process`] file of its own there, once at the start
-//! and again at exit, or when the tool calls for it before it stops a server. Recorded kernels travel as entries of a disk cache.
+//! process that calls `install()` writes a [`Process`] file of its own there: at the start, at exit,
+//! and whenever the tool calls for the reports of a server. Recorded kernels travel as entries of a
+//! disk cache.
 //!
 //! Each side passes over fields that it does not know. A tool that needs another form of request
 //! writes it under a new number, beside this one. Both sides also leave their versions, in a form
@@ -28,6 +29,8 @@ const TOOL: &str = "tool-version";
 const CALL: &str = "report-now";
 /// An empty file for each process that has launched kernels and not answered that call.
 const OWING: &str = "owing-";
+/// A file that says why the program will never end.
+const HANG: &str = "hang";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What the tool wants of the runtime.
@@ -99,11 +102,14 @@ pub struct Runtime {
     pub version: String,
     /// The version of the CubeCL that it is attached to.
     pub cubecl: String,
+    /// Whether it promises a report once it has launched a kernel. Not every one that does says so.
+    #[serde(default)]
+    pub promises_reports: bool,
 }
 
 impl Runtime {
     pub fn new(package: &str, version: &str, cubecl: String) -> Self {
-        Self { package: package.into(), version: version.into(), cubecl }
+        Self { package: package.into(), version: version.into(), cubecl, promises_reports: true }
     }
 
     /// What to say when it and this `tool` do not understand each other.
@@ -124,7 +130,7 @@ impl Runtime {
 /// A runtime that does not name itself is this one.
 impl Default for Runtime {
     fn default() -> Self {
-        Self::new("frozen-kernels", "0.1.0", "0.11".into())
+        Self { promises_reports: false, ..Self::new("frozen-kernels", "0.1.0", "0.11".into()) }
     }
 }
 
@@ -238,11 +244,19 @@ impl Session {
         fs::write(self.0.join(CALL), [])
     }
 
+    /// Ends a call, so that another can follow. `answered` are the processes that will owe a report again.
+    #[doc(hidden)]
+    pub fn end_the_call(&self, answered: &[u32]) -> io::Result<()> {
+        fs::remove_file(self.0.join(CALL))?;
+        answered.iter().try_for_each(|&pid| fs::write(self.promise_of(pid), []))
+    }
+
     /// Has `report` publish this process, if the tool has called for that and is still waiting.
     #[doc(hidden)]
     pub fn answer_a_call(&self, report: impl FnOnce()) {
         let pid = std::process::id();
-        if self.0.join(CALL).exists() && self.owes_a_report(pid) {
+        // In this order, since a promise is renewed only after its call has ended.
+        if self.owes_a_report(pid) && self.0.join(CALL).exists() {
             report();
             let _ = fs::remove_file(self.promise_of(pid));
         }
@@ -255,6 +269,17 @@ impl Session {
 
     fn promise_of(&self, pid: u32) -> PathBuf {
         self.0.join(format!("{OWING}{pid}"))
+    }
+
+    /// Says that this process will wait for ever, through no fault of the program.
+    #[doc(hidden)]
+    pub fn note_a_hang(&self, cause: &str) -> io::Result<()> {
+        fs::write(self.0.join(HANG), cause)
+    }
+
+    #[doc(hidden)]
+    pub fn hang(&self) -> Option<String> {
+        fs::read_to_string(self.0.join(HANG)).ok().filter(|cause| !cause.is_empty())
     }
 
     /// Every process that has called `install()`, in order of id.

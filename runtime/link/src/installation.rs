@@ -15,7 +15,10 @@ use frozen_kernels_host::session::{Process, Runtime};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// How soon the tool's call is answered. It calls after each request to a server.
+const ATTENTIVE: Duration = Duration::from_millis(20);
 
 static INSTALLED: OnceLock<Installation> = OnceLock::new();
 
@@ -200,12 +203,20 @@ impl Installation {
         self.tool().filter(|_| is_fork).inspect(|tool| tool.tell(None));
         // Handlers run last in, first out: this one runs while the drivers are still alive.
         process::at_exit(finish);
+        if let Some(tool) = self.tool().filter(|_| !std::thread::panicking()) {
+            tool.watch_for_hangs(self.pipeline.routes.backends.clone());
+        }
         self.meet_devices();
         self.pipeline.tune_new_devices();
         self.cubecl.start();
         let has_thread = threads::spawn("frozen-kernels", move || {
             while !self.finished.load(Ordering::Relaxed) {
-                std::thread::sleep(self.pipeline.watch.tick(Instant::now()));
+                let pause = self.pipeline.watch.tick(Instant::now());
+                std::thread::sleep(if self.tool().is_some() {
+                    pause.min(ATTENTIVE)
+                } else {
+                    pause
+                });
                 self.collect();
                 contained(|| self.pipeline.reporter.refresh());
                 if let Some(tool) = self.tool() {
@@ -260,7 +271,7 @@ impl Installation {
         warn::of_miss(objection, || format!("this program compiles its kernels: {objection}"));
     }
 
-    /// The tool is about to stop a server, whose exit handlers may never run.
+    /// The tool calls for a server's report, since its exit handlers may never run.
     fn report_early(&self) {
         self.collect();
         self.pipeline.routes.backends.iter().for_each(|backend| backend.settle());

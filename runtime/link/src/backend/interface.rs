@@ -191,6 +191,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// Names the fault, if a panic with this message leaves the program waiting for ever.
+    fn hang_after(&self, _panic: &str) -> Option<&'static str> {
+        None
+    }
+
     /// Waits until the driver has written all that it compiled, so that the report is exact.
     fn settle(&self) {}
 

@@ -1,8 +1,9 @@
 //! The `freeze-kernels` that runs this process.
 
+use crate::backend::Backend;
 use frozen_kernels_host::session::{Outcome, Process, Request, Runtime, Session};
-use std::io;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+use std::{io, panic};
 
 pub struct Tool {
     pub session: Session,
@@ -26,6 +27,18 @@ impl Tool {
     pub fn object(&self, problem: String) {
         self.problem.get_or_init(|| problem);
         self.tell(None);
+    }
+
+    /// Tells it of the panics after which the program would wait until the timeout.
+    pub fn watch_for_hangs(&self, backends: Vec<Arc<dyn Backend>>) {
+        let (session, programs_own) = (self.session.clone(), panic::take_hook());
+        panic::set_hook(Box::new(move |panic| {
+            programs_own(panic);
+            let message = panic.payload_as_str().unwrap_or_default();
+            if let Some(cause) = backends.iter().find_map(|backend| backend.hang_after(message)) {
+                let _ = session.note_a_hang(cause);
+            }
+        }));
     }
 
     /// Tells it of this process, and of what it did once that is known.

@@ -89,6 +89,12 @@ impl Backend for Vulkan {
         distinct(self.attached().iter().filter(may_be_meant).cloned().map(Device::Vulkan))
     }
 
+    /// `Device::maintain` of wgpu 30 asserts this, on the thread by which CubeCL awaits all results.
+    fn hang_after(&self, panic: &str) -> Option<&'static str> {
+        let is_known = panic.starts_with("If the queue is empty, the current submission index");
+        is_known.then_some("wgpu 30 panicked after a wait for the device had timed out")
+    }
+
     fn settle(&self) {
         self.driver_cache.iter().for_each(DriverCache::settle);
     }
