@@ -4,6 +4,7 @@ use crate::profile::{self, Gate};
 use crate::run::{Effort, Run, Setup, UNEXPLORED};
 use crate::stand_in::{Journal, Machine};
 use crate::target::CardSpec;
+use crate::vary::{self, Values};
 use crate::{Error, Execution, Runner, Target, Workload, backend};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_bundle::profile::{Model, Profile};
@@ -14,10 +15,12 @@ use frozen_kernels_host::{in_place, vars};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 /// The seeds for a program that tunes. A freeze uses 0.
 const DEFAULT_SEEDS: [u64; 4] = [1, 2, 3, 4];
+const DEFAULT_DRAWS: u16 = 16;
 /// The most runs for one verdict on misses that may be a matter of timing.
 const TRIES: u32 = 5;
 const RACED: &str = "one run compiled a kernel that overwrites another input than the frozen one, and \
@@ -38,6 +41,8 @@ pub struct CheckOptions {
     pub profiles: Vec<PathBuf>,
     /// Whether a run that tunes fails.
     pub deny_tuning: bool,
+    /// How many values of a workload's ranges are run as each card. By default 16.
+    pub draws: Option<NonZero<u16>>,
 }
 
 /// The verdict on all runs.
@@ -65,6 +70,8 @@ pub struct Checked {
 pub struct CheckedRun {
     /// The workload and the card.
     pub run: String,
+    /// What the workload's placeholders stood for.
+    pub values: Values,
     /// The seed of the stand-in's timings.
     pub seed: Option<u64>,
     /// Why it failed. Empty if it passed.
@@ -173,6 +180,7 @@ impl Checker<'_> {
             for workload in workloads {
                 let setup = Setup {
                     workload,
+                    values: &[],
                     backend: target.backend(),
                     machine: machine.clone(),
                     offers_newer_calls: self.options.driver.is_none(),
@@ -183,8 +191,24 @@ impl Checker<'_> {
                     variables: self.variables.clone(),
                     is_first,
                 };
-                self.run_with_each_seed(setup, runs)?;
+                self.run_with_drawn_values(setup, runs)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Where there are more values than draws, each gets one seed, and another than the last.
+    fn run_with_drawn_values(&self, setup: Setup, runs: &mut Vec<CheckedRun>) -> Result<(), Error> {
+        let space = setup.workload.space()?;
+        let draws = self.options.draws.map_or(DEFAULT_DRAWS, NonZero::get).into();
+        for (n, point) in (1..).zip(vary::to_check(&space, draws, &setup.label())) {
+            let seeds = match &*self.options.seeds {
+                [] if space.len() > draws => &[n],
+                [] => &DEFAULT_SEEDS[..],
+                chosen => chosen,
+            };
+            let (values, is_first) = (&[space.values(&point)], setup.is_first && n == 1);
+            self.run_with_each_seed(Setup { values, is_first, ..setup.clone() }, seeds, runs)?;
         }
         Ok(())
     }
@@ -213,10 +237,10 @@ impl Checker<'_> {
     fn run_with_each_seed(
         &self,
         mut setup: Setup,
+        seeds: &[u64],
         runs: &mut Vec<CheckedRun>,
     ) -> Result<(), Error> {
-        let chosen = &*self.options.seeds;
-        for &seed in if chosen.is_empty() { &DEFAULT_SEEDS } else { chosen } {
+        for &seed in seeds {
             setup.machine.iter_mut().for_each(|machine| machine.seed = seed);
             let has_failed = runs.iter().any(|run| !run.faults.is_empty());
             let tries = if has_failed { 1 } else { TRIES };
@@ -235,7 +259,7 @@ impl Checker<'_> {
             let tunes = (times_itself && !setup.ties || run.report.tuning.measured > 0)
                 && run.faults.is_empty();
             runs.push(run);
-            if setup.machine.is_none() || (chosen.is_empty() && !tunes) {
+            if setup.machine.is_none() || (self.options.seeds.is_empty() && !tunes) {
                 break;
             }
             setup.is_first = false;
@@ -315,6 +339,7 @@ fn judge(setup: &Setup, run: &Run) -> CheckedRun {
     let dir = setup.workload.dir.as_deref().unwrap_or(Path::new(""));
     CheckedRun {
         run: run.label.clone(),
+        values: setup.values.first().cloned().unwrap_or_default(),
         seed,
         faults,
         warnings: rise

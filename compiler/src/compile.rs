@@ -20,6 +20,7 @@ struct Queue {
     /// For each shelf, the entries that have been looked at.
     visited: HashMap<PathBuf, HashSet<Key>>,
     modules: HashSet<Digest>,
+    taken_over: HashSet<Digest>,
     /// In order of size, so that the slowest does not start last.
     waiting: Vec<Job>,
 }
@@ -29,7 +30,8 @@ impl Queue {
         let visited = self.visited.entry(stock.shelf.dir().to_owned()).or_default();
         for key in stock.keys().filter(|&key| visited.insert(key)) {
             let Some(kernel) = stock.kernel(key) else { continue };
-            if self.modules.insert(kernel.portable.blob.digest()) {
+            let digest = kernel.portable.blob.digest();
+            if !self.taken_over.contains(&digest) && self.modules.insert(digest) {
                 let len = stock.shelf.record(key).map_or(0, |record| record.portable.blob.len);
                 self.waiting.push(Job { manifest: stock.shelf.manifest.clone(), kernel, len });
             }
@@ -66,6 +68,13 @@ impl<'a> Modules<'a> {
         self.done.lock().unwrap().insert(kernel.portable.blob.digest(), finished);
         (self.progress)(Progress::Compiled(kernel.name));
         Ok(())
+    }
+
+    /// Takes a module that an earlier freeze has compiled.
+    pub fn take_over(&self, finished: Finished) {
+        let digest = finished.portable.digest();
+        self.queue.lock().unwrap().taken_over.insert(digest);
+        self.done.lock().unwrap().insert(digest, finished);
     }
 
     /// The shipped form of a recorded kernel, once its module has been compiled.

@@ -1,8 +1,8 @@
 //! `freeze-kernels.toml`: what the command line would otherwise have to say.
 
 use crate::cargo::CargoOptions;
-use crate::toml_file::{TomlFile, Word};
-use crate::{Error, Execute, Input, Target, Workload};
+use crate::toml_file::{TomlFile, Word, Words};
+use crate::{Error, Execute, Input, Target, Vary, Workload};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -29,6 +29,7 @@ struct WorkloadFields {
     env: BTreeMap<String, Spanned<Word>>,
     stdin: Option<PathBuf>,
     client: Vec<Spanned<Word>>,
+    vary: BTreeMap<String, Spanned<Words>>,
 }
 
 /// The configuration. Its paths are absolute.
@@ -65,14 +66,23 @@ impl Config {
         let manifest = cargo.manifest_path.map(|path| base.join(path));
         cargo.manifest_path =
             manifest.or(Some(base.join("Cargo.toml")).filter(|path| path.is_file()));
-        let workload = |(name, WorkloadFields { args, env, stdin, client })| Workload {
-            name: Some(name),
-            program: PathBuf::new(),
-            args: args.iter().map(|arg| file.word(arg).into()).collect(),
-            env: env.iter().map(|(name, value)| (name.clone(), file.word(value).into())).collect(),
-            input: stdin.map_or(Input::Empty, |path| Input::File(base.join(path))),
-            dir: Some(base.to_owned()),
-            client: client.iter().map(|word| file.word(word).into()).collect(),
+        let workload = |(name, WorkloadFields { args, env, stdin, client, vary })| {
+            Ok(Workload {
+                name: Some(name),
+                program: PathBuf::new(),
+                args: args.iter().map(|arg| file.word(arg).into()).collect(),
+                env: env
+                    .iter()
+                    .map(|(name, value)| (name.clone(), file.word(value).into()))
+                    .collect(),
+                input: stdin.map_or(Input::Empty, |path| Input::File(base.join(path))),
+                dir: Some(base.to_owned()),
+                client: client.iter().map(|word| file.word(word).into()).collect(),
+                vary: vary
+                    .iter()
+                    .map(|(name, words)| range(&file, name, words))
+                    .collect::<Result<_, _>>()?,
+            })
         };
         let target = |word| file.value(word, |text| Target::parse_all(text, base));
         // As in a shell, a bare name such as `python3` is looked for on PATH.
@@ -85,7 +95,17 @@ impl Config {
             execute: execute.map(|word| file.value(&word, str::parse)).transpose()?,
             profiles: profiles.iter().map(|path| base.join(path)).collect(),
             cargo,
-            workloads: workloads.into_iter().map(workload).collect(),
+            workloads: workloads.into_iter().map(workload).collect::<Result<_, Error>>()?,
         })
     }
+}
+
+fn range(file: &TomlFile, name: &str, words: &Spanned<Words>) -> Result<Vary, Error> {
+    let range = match words.get_ref() {
+        Words::One(text) => Vary::read(name, text),
+        Words::Listed(items) => {
+            Vary::of_texts(name, items.iter().map(|it| file.word(it)).collect())
+        }
+    };
+    range.map_err(|error| file.mistake(words.span(), error))
 }

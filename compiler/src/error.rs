@@ -91,7 +91,9 @@ pub enum Error {
          a slow or busy device. Try again when the device is idle"
     )]
     Hung(String),
-    #[error("interrupted; no bundle was changed. Run the command again to start over")]
+    #[error(
+        "interrupted; no bundle was changed. Run the same command again: with an assembly cache, a freeze resumes"
+    )]
     Interrupted,
     #[error(
         "{0} never called frozen_kernels::install(). Add the frozen-kernels crate (on CubeCL 0.12, \

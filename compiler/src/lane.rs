@@ -2,11 +2,11 @@
 
 use crate::backend::Backend;
 use crate::profile::settle::Races;
-use crate::run::Run;
 use crate::spool::{Spool, Stock};
 use crate::stand_in::{Machine, RecentCall};
 use crate::target::CardSpec;
-use frozen_kernels_bundle::{BuildId, Key};
+use frozen_kernels_bundle::profile::Profile;
+use frozen_kernels_bundle::{BuildId, Key, Manifest, Tuning};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -18,6 +18,12 @@ pub struct Lane {
     pub machine: Option<Machine>,
     pub spool: Spool,
     pub role: Role,
+    /// The kernels that its spool was given, by another lane or by the bundle that is appended to.
+    pub given: BTreeMap<BuildId, BTreeSet<Key>>,
+    /// Whether there is such a bundle.
+    pub appends: bool,
+    /// That bundle's tuning results for this card.
+    pub earlier_winners: Vec<(Manifest, Tuning)>,
     /// Set once its runs have succeeded.
     pub recording: OnceLock<Recording>,
 }
@@ -33,6 +39,26 @@ pub enum Role {
 }
 
 impl Lane {
+    pub fn new(
+        backend: &'static dyn Backend,
+        machine: Option<Machine>,
+        role: Role,
+        dir: PathBuf,
+    ) -> Self {
+        let (given, appends, earlier_winners, recording) = Default::default();
+        let spool = Spool::new(dir, backend);
+        Self { backend, machine, spool, role, given, appends, earlier_winners, recording }
+    }
+
+    pub fn device_name(&self) -> &str {
+        self.card().map_or(self.backend.name(), |card| &card.name)
+    }
+
+    /// Whether `profile` has a say in its races.
+    pub fn is_settled_by(&self, profile: &Profile) -> bool {
+        self.role == Role::Tuned && !profile.is_empty()
+    }
+
     /// The card that the stand-in answers as.
     pub fn card(&self) -> Option<&CardSpec> {
         self.machine.as_ref()?.cards.first()
@@ -82,23 +108,5 @@ impl Recorded {
     /// From now on, only what later runs launch is kept.
     pub fn start_pruning(&mut self) {
         (self.needed, self.rejected) = (Some(BTreeSet::new()), BTreeSet::new());
-    }
-}
-
-pub fn add(recording: &mut Recording, run: &Run, is_cold_start: bool) {
-    for process in &run.processes {
-        let Some(build) = &process.build else { continue };
-        let recorded = recording.entry(build.clone()).or_default();
-        recorded.object = process.object.clone();
-        recorded.wanders |= run.times_itself() && run.is_large();
-        recorded.newest_call = recorded.newest_call.max(run.newest_call());
-        let Some(outcome) = &process.outcome else { continue };
-        recorded.rejected.extend(&outcome.rejected);
-        if is_cold_start {
-            recorded.compile_time += Duration::from_secs_f64(outcome.report.compile_seconds);
-        }
-        if let Some(needed) = &mut recorded.needed {
-            needed.extend(outcome.kernels.keys());
-        }
     }
 }

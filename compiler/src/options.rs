@@ -1,5 +1,6 @@
 //! What the caller of a freeze chooses, and is told meanwhile.
 
+use crate::vary::Values;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -27,8 +28,12 @@ pub struct FreezeOptions {
     pub profiles: Vec<PathBuf>,
     /// How many programs and assemblers run at once. By default one a core.
     pub jobs: Option<NonZero<usize>>,
-    /// A folder that keeps assembled code between freezes.
+    /// A folder that keeps assembled code between freezes, and the work of one that is interrupted.
     pub assembly_cache: Option<PathBuf>,
+    /// Discard the work of an interrupted freeze, in place of resuming it.
+    pub fresh: bool,
+    /// Values to try first, such as those that were fruitful in the freeze of an earlier build.
+    pub start_from: Vec<Values>,
 }
 
 /// What a freeze is doing.
@@ -39,6 +44,18 @@ pub enum Progress {
     Recording(String),
     /// A workload starts again, with other candidates winning.
     Replaying(String),
+    /// An interrupted freeze goes on.
+    Resuming,
+    /// A run has ended, or a server's client.
+    #[non_exhaustive]
+    Runs {
+        /// The runs so far.
+        done: u64,
+        /// The fewest that are still to come.
+        left: u64,
+        /// The distinct kernels that they have launched.
+        kernels: u64,
+    },
     /// This many distinct modules have been recorded so far.
     Found(u64),
     /// A kernel's module has been compiled.

@@ -5,6 +5,7 @@ use crate::backend::Backend;
 use frozen_kernels_bundle::{BuildId, Kernel, Key, Kind, Manifest, Tuning, Verdict};
 use frozen_kernels_host::cache::{Cache, Shelf};
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 /// What the runs as one device have compiled and measured. To their runtime it is the disk cache.
@@ -25,6 +26,10 @@ pub struct Stock<'a> {
 impl Stock<'_> {
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         self.shelf.keys().filter(|key| self.needed.is_none_or(|needed| needed.contains(key)))
+    }
+
+    pub fn kernels(&self, keys: impl Iterator<Item = Key>) -> impl Iterator<Item = (Key, Kernel)> {
+        keys.filter_map(|key| Some((key, self.kernel(key)?)))
     }
 
     pub fn kernel(&self, key: Key) -> Option<Kernel> {
@@ -62,6 +67,13 @@ impl Spool {
         tunings
     }
 
+    /// Those of every build.
+    pub fn all_tunings(&self) -> Vec<(Manifest, Tuning)> {
+        let mut tunings = self.cache.all_tunings();
+        tunings.retain(|(manifest, _)| self.backend.owns(&manifest.platform));
+        tunings
+    }
+
     pub fn put_tuning(&self, manifest: &Manifest, tuning: &Tuning) -> Result<(), Error> {
         self.cache.put_tuning(manifest, tuning.clone()).map_err(Error::bundle(self.dir()))
     }
@@ -89,13 +101,33 @@ impl Spool {
     /// Takes kernels from elsewhere as those of the device in `manifest`.
     pub fn copy_in(
         &self,
-        source: &Stock,
         manifest: Manifest,
-        keys: impl Iterator<Item = Key>,
+        kernels: impl Iterator<Item = (Key, Kernel)>,
     ) -> Result<(), Error> {
         let shelf = self.cache.shelf(manifest);
-        for (key, kernel) in keys.filter_map(|key| Some((key, source.kernel(key)?))) {
+        for (key, kernel) in kernels {
             self.cache.put_kernel(&shelf, key, kernel).map_err(Error::bundle(self.dir()))?;
+        }
+        Ok(())
+    }
+
+    /// A spool in the empty folder `dir` whose shelves are links to ours. Runs on several views see
+    /// each other's kernels at once, and none of each other's tuning results.
+    pub fn view(&self, dir: &Path) -> Result<Self, Error> {
+        let view = Self::new(dir.to_owned(), self.backend);
+        for Stock { shelf, .. } in self.all() {
+            let link = dir.join(shelf.dir().strip_prefix(self.dir()).expect("it is ours"));
+            let linked = fs::create_dir_all(link.parent().expect("it is in the view"))
+                .and_then(|()| std::os::unix::fs::symlink(shelf.dir(), &link));
+            linked.map_err(Error::io("write to", dir))?;
+        }
+        Ok(view)
+    }
+
+    /// Copies the shelves that a run has added to a view, as a child program does that few values start.
+    pub fn take_in(&self, view: &Self) -> Result<(), Error> {
+        for stock in view.all().into_iter().filter(|stock| !stock.shelf.dir().is_symlink()) {
+            self.copy_in(stock.shelf.manifest.clone(), stock.kernels(stock.keys()))?;
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! The TOML files that users write, with mistakes shown at their line.
 
 use crate::Error;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{DeserializeOwned, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
@@ -25,6 +26,41 @@ impl TryFrom<toml::Value> for Word {
             toml::Value::Integer(_) | toml::Value::Float(_) => Ok(Self(value.to_string())),
             other => Err(format!("expected a string, found {}", other.type_str())),
         }
+    }
+}
+
+/// One word, or an array of them.
+pub enum Words {
+    One(String),
+    Listed(Vec<Spanned<Word>>),
+}
+
+/// An untagged enum would lose the places of the words.
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(WordsVisitor)
+    }
+}
+
+struct WordsVisitor;
+
+impl<'de> Visitor<'de> for WordsVisitor {
+    type Value = Words;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(r#"a range such as "1..512", or an array"#)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Words, E> {
+        Ok(Words::One(text.into()))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Words, E> {
+        Ok(Words::One(number.to_string()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Words, A::Error> {
+        Deserialize::deserialize(SeqAccessDeserializer::new(items)).map(Words::Listed)
     }
 }
 

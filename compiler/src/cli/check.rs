@@ -2,8 +2,9 @@
 
 use super::output::count;
 use super::{Output, plan};
-use crate::{CheckOptions, Checked, CheckedRun, Gate};
+use crate::{CheckOptions, Checked, CheckedRun, Gate, Vary};
 use std::collections::BTreeSet;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -22,6 +23,9 @@ pub struct Args {
     /// Also fail if a start would tune
     #[arg(long)]
     deny_tuning: bool,
+    /// How many values of the ranges to run as each card [default: 16]
+    #[arg(long, value_name = "N")]
+    draws: Option<NonZero<u16>>,
     #[command(flatten)]
     patience: plan::Patience,
     #[command(flatten)]
@@ -29,11 +33,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let Args { bundles, seed: seeds, profiles, deny_tuning, patience, plan } = args;
+    let Args { bundles, seed: seeds, profiles, deny_tuning, draws, patience, plan } = args;
     let (driver, plan) = (plan.driver, plan.resolve(output)?);
     let bundles = if bundles.is_empty() { Vec::from_iter(plan.out) } else { bundles };
     let profiles = profiles.or(plan.profiles);
-    let options = CheckOptions { bundles, driver, seeds, profiles, deny_tuning };
+    let options = CheckOptions { bundles, driver, seeds, profiles, deny_tuning, draws };
     let finished = |run: &CheckedRun| match &run.faults[..] {
         [] => output.status(
             "Passed",
@@ -82,7 +86,24 @@ fn verdict(checked: &Checked, output: &Output) -> Vec<String> {
         misses().map(|miss| &miss.detail).chain(unused.filter_map(|bundle| bundle.unused.as_ref()));
     let causes: BTreeSet<_> = causes.map(|cause| format!("cause: {cause}")).collect();
     let headline = format!("failed: {} of {runs}", failed.len());
-    [headline].into_iter().chain(first_of(kernels, output)).chain(causes).collect()
+    let again = failed.iter().find_map(|run| to_reproduce(run));
+    [headline].into_iter().chain(first_of(kernels, output)).chain(causes).chain(again).collect()
+}
+
+fn to_reproduce(run: &CheckedRun) -> Option<String> {
+    let option = |(name, value): (&str, &str)| {
+        // A comma keeps one value from being read as a range.
+        let is_clear = Vary::read(name, value).is_ok_and(|read| read.len() == 1);
+        let word = format!("{name}={value}{}", if is_clear { "" } else { "," });
+        let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "=_-.,/".contains(c));
+        Some(format!(
+            "--vary {}",
+            if is_plain { word.as_str().into() } else { shlex::try_quote(&word).ok()? }
+        ))
+    };
+    let mut options = run.values.iter().map(option).collect::<Option<Vec<_>>>()?;
+    options.extend(run.seed.map(|seed| format!("--seed {seed}")));
+    (!run.values.is_empty()).then(|| format!("to see the first again: {}", options.join(" ")))
 }
 
 fn first_of(kernels: BTreeSet<String>, output: &Output) -> impl Iterator<Item = String> {

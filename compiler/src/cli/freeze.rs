@@ -1,16 +1,20 @@
 //! `freeze-kernels`, without a command.
 
+use super::meter::Meter;
 use super::output::{count, size};
+use super::shard::Shard;
 use super::{Output, plan};
-use crate::{FreezeOptions, Frozen, Packed, ProfileUse, Progress, backend};
+use crate::{
+    Error, FreezeOptions, Frozen, Packed, ProfileUse, Progress, RangeCoverage, Values, backend,
+};
 use frozen_kernels_host::cache;
-use indicatif::{ProgressBar, ProgressStyle};
-use std::collections::HashSet;
+use serde::Deserialize;
+use std::fs::File;
+use std::io::{self, Read};
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
-use std::time::Duration;
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 pub struct Args {
@@ -25,6 +29,15 @@ pub struct Args {
     /// Drop the tuning candidates that lost, by a profile or on a real device
     #[arg(long)]
     prune: bool,
+    /// Try first the values that brought kernels in an earlier freeze, from what its --json printed
+    #[arg(long, value_name = "FILE")]
+    start_from: Option<PathBuf>,
+    /// Take part I of N of the targets, workloads and ranges; `merge` unites the parts
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Start over, though the same freeze was interrupted
+    #[arg(long)]
+    fresh: bool,
     /// Freeze without ptxas, leaving the last step to the driver
     #[arg(long, conflicts_with = "ptxas")]
     ptx_only: bool,
@@ -74,7 +87,19 @@ impl Assembly {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let Args { out, append, profiles, prune, ptx_only, assembly, patience, plan } = args;
+    let Args {
+        out,
+        append,
+        profiles,
+        prune,
+        start_from,
+        shard,
+        fresh,
+        ptx_only,
+        assembly,
+        patience,
+        plan,
+    } = args;
     let (driver, plan) = (plan.driver, plan.resolve(output)?);
     let options = FreezeOptions {
         out: out.or(plan.out),
@@ -82,68 +107,108 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         ptx_only,
         append,
         prune,
+        fresh,
+        start_from: start_from.as_deref().map_or(Ok(Vec::new()), fruitful_in)?,
         profiles: profiles.or(plan.profiles),
         ..assembly.options()
     };
     if let Some(out) = options.out.as_ref().filter(|out| out.is_file()) {
-        return Err(crate::Error::Usage(format!(
-            "{} is a file, and --out names a folder",
-            out.display()
-        ))
-        .into());
+        return Err(
+            Error::Usage(format!("{} is a file, and --out names a folder", out.display())).into()
+        );
     }
     let runner = patience.runner(plan.execute, output)?;
+    let (targets, workloads) = match shard {
+        Some(shard) => shard.of(plan.targets, plan.workloads),
+        None => (plan.targets, plan.workloads),
+    };
+    if workloads.is_empty() {
+        output.result(&Frozen::default(), || vec!["this shard has nothing to freeze".into()])?;
+        return Ok(ExitCode::SUCCESS);
+    }
     with_progress(output, |progress| {
-        crate::freeze(&runner, &plan.targets, &plan.workloads, &options, progress)
+        crate::freeze(&runner, &targets, &workloads, &options, progress)
     })
 }
 
 /// Runs `work` under a progress bar, or with plain lines off a terminal, and prints its summary.
 pub fn with_progress(
     output: &Output,
-    work: impl FnOnce(&(dyn Fn(Progress) + Sync)) -> Result<Frozen, crate::Error>,
+    work: impl FnOnce(&(dyn Fn(Progress) + Sync)) -> Result<Frozen, Error>,
 ) -> anyhow::Result<ExitCode> {
-    let bar = if output.quiet { ProgressBar::hidden() } else { ProgressBar::new(0) };
-    bar.set_style(
-        ProgressStyle::with_template(
-            "{prefix:>12.cyan.bold} [{bar:25}] {pos}/{len} kernels, {elapsed}",
-        )?
-        .progress_chars("=> "),
-    );
-    bar.set_prefix("Compiling");
-    bar.enable_steady_tick(Duration::from_millis(200));
-    let said = Mutex::new(HashSet::new());
-    let is_news = |text: String| said.lock().unwrap().insert(text);
-    let frozen = work(&|progress| match progress {
-        Progress::Recording(run) => bar.suspend(|| output.status("Recording", run)),
-        Progress::Replaying(run) if is_news(run.clone()) => {
-            bar.suspend(|| {
-                output.status(
-                    "Replaying",
-                    format_args!("{run}, with other tuning candidates winning"),
-                )
-            });
-        }
-        Progress::Warning(warning) if is_news(warning.clone()) => {
-            bar.suspend(|| output.warning(warning))
-        }
-        Progress::Replaying(_) | Progress::Warning(_) => {}
-        Progress::Found(modules) => bar.set_length(modules),
-        Progress::Compiled(kernel) => {
-            bar.inc(1);
-            if output.verbose {
-                bar.suspend(|| output.status("Compiled", kernel));
-            } else if bar.is_hidden() && bar.position().is_multiple_of(50) {
-                output.status("Compiled", count(bar.position(), "kernel"));
-            }
-        }
-    });
-    bar.finish_and_clear();
+    let meter = Mutex::new(Meter::new(output));
+    let frozen = work(&|progress| meter.lock().unwrap().show(progress));
+    drop(meter);
     let frozen = frozen?;
     output.interventions(&frozen.execution);
     let bundles = frozen.bundles.iter().flat_map(summary);
-    output.result(&frozen, || bundles.chain(frozen.profiles.iter().map(profile_line)).collect())?;
+    let ranges = frozen.coverage.iter().flat_map(|coverage| range_lines(coverage, output));
+    let lines = bundles.chain(ranges).chain(frozen.profiles.iter().map(profile_line));
+    output.result(&frozen, || lines.collect())?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn range_lines(coverage: &RangeCoverage, output: &Output) -> Vec<String> {
+    const SHOWN: usize = 80;
+    let RangeCoverage {
+        workload,
+        device,
+        ranges,
+        values,
+        tried,
+        quiet,
+        fruitful,
+        replays,
+        quiet_replays,
+    } = coverage;
+    let extent = match tried == values {
+        true => format!("all {}", count(*values, "value")),
+        false => {
+            format!("{tried} of {values} values, of which the last {quiet} brought nothing new")
+        }
+    };
+    let mut lines = vec![format!("{workload} as {device}, {}: ran {extent}", ranges.join(" "))];
+    if *replays > 0 {
+        lines.push(format!(
+            "  {} with other winners, of which the last {quiet_replays} drawn ones brought nothing new",
+            count(*replays, "replay")
+        ));
+    }
+    let text = |values: &Values| match ranges.len() {
+        1 => values.iter().map(|(_, value)| value).collect(),
+        _ => values.to_string(),
+    };
+    let shown = if output.verbose { fruitful.len() } else { SHOWN };
+    let mut listed = Vec::from_iter(fruitful.iter().take(shown).map(text));
+    listed.extend((fruitful.len() > shown).then(|| "and more, which --verbose lists".into()));
+    lines.push(match fruitful.len() {
+        0 => "  none brought a new kernel".into(),
+        number => format!("  {number} brought kernels or races: {}", listed.join(", ")),
+    });
+    lines
+}
+
+/// The fruitful values in what an earlier freeze printed with `--json`.
+fn fruitful_in(path: &Path) -> Result<Vec<Values>, Error> {
+    #[derive(Deserialize)]
+    struct Printed {
+        coverage: Vec<Coverage>,
+    }
+    #[derive(Deserialize)]
+    struct Coverage {
+        fruitful: Vec<Values>,
+    }
+    const MAX_BYTES: u64 = 64 << 20;
+    let read = || io::read_to_string(File::open(path)?.take(MAX_BYTES));
+    let text = read().map_err(Error::io("read", path))?;
+    let printed: Printed =
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| {
+            Error::Usage(format!(
+                "cannot start from {}: {cause}. Name a file with what a freeze printed with --json",
+                path.display()
+            ))
+        })?;
+    Ok(printed.coverage.into_iter().flat_map(|coverage| coverage.fruitful).collect())
 }
 
 fn profile_line(used: &ProfileUse) -> String {

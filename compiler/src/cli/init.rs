@@ -30,6 +30,8 @@ args = []
 # stdin = "samples/input.bin"
 # For a server, a command that drives it. {port} is then a free port, in args and env too.
 # client = ["./ask", "{port}"]
+# The values that {tokens} takes in all of these.
+# vary = { tokens = "1..512" }
 "#;
 
 #[derive(clap::Args)]

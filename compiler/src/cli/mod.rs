@@ -9,10 +9,12 @@ mod freeze;
 mod init;
 mod inspect;
 mod merge;
+mod meter;
 mod output;
 mod plan;
 mod profile;
 mod run;
+mod shard;
 mod targets;
 mod verify;
 

@@ -3,7 +3,7 @@
 use super::Output;
 use crate::cargo::CargoOptions;
 use crate::config::Config;
-use crate::{Error, Execute, Input, Runner, Show, Target, Workload, toml_file};
+use crate::{Error, Execute, Input, Runner, Show, Target, Vary, Workload, toml_file};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::{OsStr, OsString};
@@ -26,6 +26,9 @@ pub struct Args {
     /// The program is a server, and this command drives it; {port} is a free port in both
     #[arg(long, value_name = "COMMAND")]
     client: Option<OsString>,
+    /// Give {NAME} these values, in arguments, variables and the client: LOW..HIGH, or A,B,C
+    #[arg(long, value_name = "NAME=VALUES")]
+    vary: Vec<Vary>,
     /// Use only this workload of the configuration
     #[arg(long, value_name = "NAME")]
     workload: Vec<String>,
@@ -57,6 +60,7 @@ impl Args {
             driver: _,
             execute,
             client,
+            vary,
             workload: chosen,
             config,
             mut command,
@@ -112,9 +116,25 @@ impl Args {
             None => cargo.or(config.cargo).build(output.quiet)?,
         };
         workloads.iter_mut().for_each(|workload| workload.program = program.clone());
+        add_ranges(&mut workloads, &vary)?;
         let execute = execute.or(config.execute).unwrap_or_default();
         Ok(Plan { targets, workloads, out: config.out, execute, profiles: config.profiles })
     }
+}
+
+/// Gives each range to the workloads that mention it, in place of their own of that name.
+fn add_ranges(workloads: &mut [Workload], ranges: &[Vary]) -> Result<(), Error> {
+    for workload in &mut *workloads {
+        workload.vary.retain(|own| ranges.iter().all(|range| range.name != own.name));
+    }
+    for range in ranges {
+        // One that none mentions goes to all, and is refused there.
+        let is_stray = !workloads.iter().any(|workload| workload.mentions(&range.name));
+        let takers =
+            workloads.iter_mut().filter(|workload| is_stray || workload.mentions(&range.name));
+        takers.for_each(|workload| workload.vary.push(range.clone()));
+    }
+    workloads.iter().try_for_each(|workload| workload.space().map(drop))
 }
 
 /// Splits a command as a shell would, though none runs.

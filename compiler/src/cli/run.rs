@@ -63,11 +63,18 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         )
         .into());
     };
+    let space = workload.space()?;
+    if space.len() > 1 {
+        let why = "`run` takes one value for each name. Choose it with --vary NAME=VALUE";
+        return Err(Error::Usage(why.into()).into());
+    }
+    let values = &Vec::from_iter(space.all().map(|point| space.values(&point)));
     let out = plan.out.filter(|_| vars::path(vars::PATH).is_none());
     let mut runner = Runner::new()?;
     runner.keeps_stdout_clean = output.json;
     let setup = Setup {
         workload,
+        values,
         backend: plan.targets[0].backend(),
         machine: machine(&plan.targets, driver, args.seed.unwrap_or(1))?,
         offers_newer_calls: driver.is_none(),

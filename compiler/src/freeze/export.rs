@@ -6,6 +6,7 @@ use super::work::work;
 use crate::backend::{self, Bench, Toolchains};
 use crate::compile::Modules;
 use crate::pack::Draft;
+use crate::slots::Slots;
 use crate::spool::Stock;
 use crate::{Error, FreezeOptions, Progress, Runner};
 use frozen_kernels_bundle::Key;
@@ -42,7 +43,7 @@ pub fn export(
     let toolchains = Toolchains::new(backend::ALL, bench)?;
     let modules = Modules::new(&toolchains, progress);
     let stocks = || devices.iter().flat_map(stocks_of).collect();
-    work(runner, options, &modules, (0, &|_| Ok(())), &stocks)?;
+    work(runner, &Slots::new(options.jobs), &modules, (0, &|_| Ok(())), &stocks)?;
 
     let object = crate::executable::locate(program)?;
     let draft = |shelves| Draft::of_device(&stocks_of(shelves), &modules);

@@ -1,10 +1,10 @@
 use crate::compile::Modules;
 use crate::pack::Packed;
-use crate::{Execution, ProfileUse, Progress};
+use crate::{Execution, ProfileUse, Progress, RangeCoverage};
 use serde::Serialize;
 
 /// What a freeze made.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Frozen {
     /// The bundles.
@@ -15,6 +15,8 @@ pub struct Frozen {
     pub execution: Execution,
     /// What the profiles did for each of their cards.
     pub profiles: Vec<ProfileUse>,
+    /// How much of each workload's ranges was run, as each card.
+    pub coverage: Vec<RangeCoverage>,
 }
 
 impl Frozen {
@@ -26,6 +28,6 @@ impl Frozen {
     ) -> Self {
         bundles.iter().filter_map(Packed::shortfall).map(Progress::Warning).for_each(progress);
         let ptxas_runs = modules.toolchains.all().map(|tools| tools.assembler_runs()).sum();
-        Self { bundles, ptxas_runs, execution: Execution::default(), profiles: Vec::new() }
+        Self { bundles, ptxas_runs, ..Self::default() }
     }
 }

@@ -1,9 +1,11 @@
 //! Freezing: recording, compiling and packing, overlapped on all cores.
 
+mod earlier;
 mod export;
 mod frozen;
 mod plan;
 mod save;
+mod unfinished;
 mod work;
 
 pub use export::export;
@@ -14,18 +16,21 @@ use crate::compile::Modules;
 use crate::lane::{Lane, Recording};
 use crate::pack::Draft;
 use crate::profile;
-use crate::record::Recorder;
+use crate::record::{Recorder, Studio};
+use crate::slots::Slots;
 use crate::{Error, FreezeOptions, Progress, Runner, Target, Workload};
 use frozen_kernels_bundle::profile::Profile;
 use plan::Plan;
 use save::save;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use unfinished::Unfinished;
 use work::work;
 
 /// Records `workloads` for each target, and writes one bundle a target.
 ///
-/// Either every bundle is written or none, and each is replaced atomically.
+/// Either every bundle is written or none, and each is replaced atomically. With an assembly cache,
+/// a freeze that was interrupted or killed resumes when it is asked for again.
 pub fn freeze(
     runner: &Runner,
     targets: &[Target],
@@ -33,52 +38,73 @@ pub fn freeze(
     options: &FreezeOptions,
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Result<Frozen, Error> {
-    let profile = profile::files::read_all(&options.profiles)?;
-    let targets = &*profile::targets::widened(targets, &profile);
-    let mut plan = Plan::new(runner, targets, options, &profile)?;
+    workloads.iter().try_for_each(|workload| workload.space().map(drop))?;
+    let unfinished = Unfinished::open(runner, targets, workloads, options)?;
+    if unfinished.is_resumed {
+        progress(Progress::Resuming);
+    }
+    let frozen = freeze_in(unfinished.dir(), runner, targets, workloads, options, progress);
+    unfinished.close(&frozen);
+    frozen
+}
+
+fn freeze_in(
+    dir: &Path,
+    runner: &Runner,
+    targets: &[Target],
+    workloads: &[Workload],
+    options: &FreezeOptions,
+    progress: &(dyn Fn(Progress) + Sync),
+) -> Result<Frozen, Error> {
+    let profile = &profile::files::read_all(&options.profiles)?;
+    let targets = &*profile::targets::widened(targets, profile);
+    let mut plan = Plan::new(dir, targets, options, profile)?;
     let (scratch, stop) = (runner.scratch(), &*runner.stop);
     let bench = Bench { options, needs_assembler: true, scratch, stop, progress };
-    let toolchains = Toolchains::new(targets.iter().map(Target::backend), bench)?;
-    let modules = Modules::new(&toolchains, progress);
-    let recorder = Recorder::new(runner, workloads, &toolchains, options, &profile, progress);
+    let toolchains = &Toolchains::new(targets.iter().map(Target::backend), bench)?;
+    let modules = Modules::new(toolchains, progress);
+    let (slots, (execution, tally)) = (&Slots::new(options.jobs), Default::default());
+    let studio = Studio { runner, toolchains, options, profile, slots, progress, execution, tally };
+    let recorder = Recorder::new(studio, workloads);
 
-    record_all(&mut plan, &recorder, &modules, options)?;
-    let drafts = draft_all(targets, workloads, &plan, &profile, &modules)?;
-    let bundles = save(runner, drafts, options, &toolchains)?;
+    record_all(&mut plan, &recorder, &modules)?;
+    let drafts = draft_all(targets, workloads, &plan, profile, &modules)?;
+    let bundles = save(runner, drafts, options, toolchains)?;
 
     let recordings = plan.lanes.iter().filter_map(|lane| lane.recording.get()).flatten();
-    let (profiles, warnings) = profile::usage::of(&profile, recordings.map(|(_, r)| &r.races));
+    let (profiles, warnings) = profile::usage::of(profile, recordings.map(|(_, r)| &r.races));
     recorder.warnings().into_iter().chain(warnings).map(Progress::Warning).for_each(progress);
-    let execution = recorder.into_execution();
-    Ok(Frozen { execution, profiles, ..Frozen::new(bundles, &modules, progress) })
+    let (execution, coverage) = recorder.finish();
+    Ok(Frozen { execution, profiles, coverage, ..Frozen::new(bundles, &modules, progress) })
 }
 
 /// Records the first lanes, and then those that they show to be needed.
-fn record_all(
-    plan: &mut Plan,
-    recorder: &Recorder,
-    modules: &Modules,
-    options: &FreezeOptions,
-) -> Result<(), Error> {
-    record_from(0, &plan.lanes, recorder, modules, options)?;
+fn record_all(plan: &mut Plan, recorder: &Recorder, modules: &Modules) -> Result<(), Error> {
+    record_from(0, plan, recorder, modules)?;
     let recorded = plan.lanes.len();
     plan.add_cards_that_may_differ()?;
-    record_from(recorded, &plan.lanes, recorder, modules, options)?;
+    record_from(recorded, plan, recorder, modules)?;
     check_unreplaced(&plan.lanes)
 }
 
 /// Records the lanes from `first` on, and compiles what they bring.
 fn record_from(
     first: usize,
-    lanes: &[Lane],
+    plan: &mut Plan,
     recorder: &Recorder,
     modules: &Modules,
-    options: &FreezeOptions,
 ) -> Result<(), Error> {
-    let lanes = &lanes[first..];
-    let record = |index: usize| recorder.record(&lanes[index], first + index == 0);
+    let Studio { runner, options, slots, .. } = recorder.studio;
+    for (target, lane) in plan.lanes_from(first) {
+        if let Some(bundle) = earlier::bundle(target, recorder.workloads, options) {
+            earlier::give(&bundle, lane, modules)?;
+        }
+    }
+    let lanes = &plan.lanes[first..];
+    lanes.iter().try_for_each(|lane| recorder.expect(lane))?;
+    let record = |index: usize| recorder.record(&lanes[index], first + index);
     let stocks = || lanes.iter().flat_map(|lane| lane.to_assemble(options.prune)).collect();
-    work(recorder.runner, options, modules, (lanes.len(), &record), &stocks)
+    work(runner, slots, modules, (lanes.len(), &record), &stocks)
 }
 
 /// Fails unless every target has a bundle.

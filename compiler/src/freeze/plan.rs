@@ -8,17 +8,18 @@
 use crate::backend::cuda::name_cards;
 use crate::lane::{Lane, Role};
 use crate::profile::targets::tuned_cards;
-use crate::spool::Spool;
 use crate::stand_in::Machine;
 use crate::target::{CardSpec, Simulated};
-use crate::{Error, FreezeOptions, Runner, Target};
+use crate::{Error, FreezeOptions, Target};
 use frozen_kernels_bundle::profile::Profile;
 use frozen_kernels_bundle::{BuildId, Digest, Key};
 use std::collections::BTreeSet;
+use std::path::Path;
 
 /// The lanes to record. Targets share those of equal cards.
 pub struct Plan<'a> {
-    runner: &'a Runner,
+    /// The folder of their spools.
+    dir: &'a Path,
     targets: &'a [Target],
     options: &'a FreezeOptions,
     pub lanes: Vec<Lane>,
@@ -58,7 +59,7 @@ fn has_rival_code(lanes: &[BTreeSet<Sighting>]) -> bool {
 
 impl<'a> Plan<'a> {
     pub fn new(
-        runner: &'a Runner,
+        dir: &'a Path,
         targets: &'a [Target],
         options: &'a FreezeOptions,
         profile: &Profile,
@@ -70,7 +71,7 @@ impl<'a> Plan<'a> {
             return Err(Error::Usage(why.into()));
         }
         let lanes_of = vec![Vec::new(); targets.len()];
-        let mut plan = Self { runner, targets, options, lanes: Vec::new(), lanes_of };
+        let mut plan = Self { dir, targets, options, lanes: Vec::new(), lanes_of };
         for (position, target) in targets.iter().enumerate() {
             match target {
                 Target::Attached(backend) if backend.attached().is_empty() => {
@@ -110,6 +111,17 @@ impl<'a> Plan<'a> {
         self.lanes_of[target].iter().map(|&lane| &self.lanes[lane]).collect()
     }
 
+    /// The lanes from `first` on that serve one target alone, each with that target.
+    pub fn lanes_from(&mut self, first: usize) -> impl Iterator<Item = (&Target, &mut Lane)> {
+        let Self { targets, lanes, lanes_of, .. } = self;
+        lanes.iter_mut().enumerate().skip(first).filter_map(|(position, lane)| {
+            let mut served =
+                targets.iter().zip(&*lanes_of).filter(|(_, its)| its.contains(&position));
+            let (target, _) = served.next()?;
+            served.next().is_none().then_some((target, lane))
+        })
+    }
+
     /// Once the first lanes are recorded, adds the cards of each architecture whose kernels differed.
     /// They start with the kernels that did not, unless some kernel is seen to read the SM count.
     pub fn add_cards_that_may_differ(&mut self) -> Result<(), Error> {
@@ -133,8 +145,8 @@ impl<'a> Plan<'a> {
             for card in &target.distinct_cards()[1..] {
                 let before = self.lanes.len();
                 self.add(position, Some(card), Role::Untuned)?;
-                if let Some(new) = self.lanes.get(before) {
-                    hand_down(self.lanes_of(position)[0], new, card, &common)?;
+                if let (earlier, [new]) = self.lanes.split_at_mut(before) {
+                    hand_down(&earlier[self.lanes_of[position][0]], new, card, &common)?;
                 }
             }
         }
@@ -152,8 +164,14 @@ impl<'a> Plan<'a> {
         };
         let position = self.lanes.iter().position(is_same).unwrap_or(self.lanes.len());
         if position == self.lanes.len() {
-            let spool = Spool::new(self.runner.new_dir()?.keep(), backend);
-            self.lanes.push(Lane { backend, machine, spool, role, recording: Default::default() });
+            let name = Key::of(&format!("{:?}", (&machine, role, backend.name())));
+            let lane = Lane::new(backend, machine, role, self.dir.join(name.to_string()));
+            // A resumed freeze keeps the kernels. Its races must be run to take the same course.
+            lane.spool
+                .all_tunings()
+                .iter()
+                .for_each(|(its, _)| lane.spool.forget_tunings(&its.build));
+            self.lanes.push(lane);
         }
         self.lanes_of[target].push(position);
         Ok(())
@@ -161,12 +179,19 @@ impl<'a> Plan<'a> {
 }
 
 /// Copies `kernels` into the spool of `card`, which then need not compile them.
-fn hand_down(from: &Lane, to: &Lane, card: &CardSpec, kernels: &[&Sighting]) -> Result<(), Error> {
+fn hand_down(
+    from: &Lane,
+    to: &mut Lane,
+    card: &CardSpec,
+    kernels: &[&Sighting],
+) -> Result<(), Error> {
     for of_build in kernels.chunk_by(|a, b| a.0 == b.0) {
         let Some(source) = from.spool.of(&of_build[0].0).pop() else { continue };
         let mut manifest = source.shelf.manifest.clone();
         name_cards(&mut manifest.platform, std::slice::from_ref(card));
-        to.spool.copy_in(&source, manifest, of_build.iter().map(|(_, key, _)| *key))?;
+        let keys = of_build.iter().map(|(_, key, _)| *key);
+        to.given.entry(manifest.build.clone()).or_default().extend(keys.clone());
+        to.spool.copy_in(manifest, source.kernels(keys))?;
     }
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! The threads of a freeze, which assemble while recording goes on.
 
 use crate::compile::Modules;
+use crate::slots::Slots;
 use crate::spool::Stock;
-use crate::{Error, FreezeOptions, Runner};
-use std::num::NonZero;
+use crate::{Error, Runner};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -14,7 +14,7 @@ type Record<'a> = &'a (dyn Fn(usize) -> Result<(), Error> + Sync);
 /// have received. The first error stops them all.
 pub fn work<'c>(
     runner: &Runner,
-    options: &FreezeOptions,
+    slots: &Slots,
     modules: &Modules,
     (lanes, record): (usize, Record),
     stocks: &(dyn Fn() -> Vec<Stock<'c>> + Sync),
@@ -30,16 +30,18 @@ pub fn work<'c>(
         while !runner.stop.load(Ordering::Relaxed) {
             let is_last_look = finished.load(Ordering::SeqCst) == lanes;
             match modules.next(stocks) {
-                Some(job) => modules.compile(job)?,
+                Some(job) => {
+                    let _slot = slots.take();
+                    modules.compile(job)?;
+                }
                 None if is_last_look => return Ok(()),
                 None => std::thread::sleep(Duration::from_millis(20)),
             }
         }
         Err(Error::Interrupted)
     };
-    let jobs = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
     std::thread::scope(|scope| {
-        for _ in 0..jobs.min(1024) {
+        for _ in 0..slots.count {
             scope.spawn(|| {
                 if let Err(error) = worker() {
                     failure.lock().unwrap().get_or_insert(error);

@@ -32,9 +32,7 @@ pub struct Races {
 impl Races {
     /// Judges the races in the spool, and says whether the profile settles any more of them.
     pub fn settle(&mut self, profile: &Profile, spool: &Spool, build: &BuildId) -> bool {
-        for card in spool.of(build).iter().flat_map(|stock| Card::all_of(&stock.shelf.manifest)) {
-            self.met.entry(card).or_default();
-        }
+        self.meet(spool, build, []);
         let before = self.settled.len();
         for (manifest, tuning) in spool.tunings(build) {
             self.judge(profile, manifest, tuning);
@@ -42,9 +40,52 @@ impl Races {
         self.settled.len() > before
     }
 
+    /// Notes the spool's cards, and races that were run with every known winner in place.
+    pub fn meet<'a>(
+        &mut self,
+        spool: &Spool,
+        build: &BuildId,
+        tunings: impl IntoIterator<Item = &'a (Manifest, Tuning)>,
+    ) {
+        for card in spool.of(build).iter().flat_map(|stock| Card::all_of(&stock.shelf.manifest)) {
+            self.met.entry(card).or_default();
+        }
+        for (card, race) in tunings.into_iter().filter_map(|(manifest, it)| name(manifest, it)) {
+            self.met.entry(card).or_default().entry(race).or_insert(Standing::Open);
+        }
+    }
+
+    /// Settles one race if the profile can, and says whether it just has. A winner that could not
+    /// run for one shape is not taken for another, since production would use it for both.
+    pub fn settle_one(&mut self, profile: &Profile, manifest: &Manifest, tuning: &Tuning) -> bool {
+        let Some((card, race)) = name(manifest, tuning) else { return false };
+        let has_winner =
+            profile.cards.get(&card).is_some_and(|facts| facts.winners.contains_key(&race));
+        let standing = self.met.get(&card).and_then(|races| races.get(&race));
+        let before = self.settled.len();
+        if has_winner && standing != Some(&Standing::WinnerCannotRun) {
+            self.judge(profile, manifest.clone(), tuning.clone());
+        }
+        self.settled.len() > before
+    }
+
+    /// Settles a race by a bundle of this build, if its winner is still the profile's.
+    pub fn take_over(&mut self, profile: &Profile, manifest: &Manifest, shipped: &Tuning) -> bool {
+        let Verdict::Race { winner, .. } = shipped.verdict else { return false };
+        let verdict = Verdict::Race { winner, viable: vec![winner] };
+        let known = name(manifest, shipped)
+            .and_then(|(card, race)| profile.cards.get(&card)?.winners.get(&race));
+        known.is_some_and(|known| known.index == winner)
+            && self.settle_one(profile, manifest, &Tuning { verdict, ..shipped.clone() })
+    }
+
+    pub fn settled(&self) -> &[(Manifest, Tuning)] {
+        &self.settled
+    }
+
     fn judge(&mut self, profile: &Profile, manifest: Manifest, tuning: Tuning) -> Option<()> {
         let Verdict::Race { viable, .. } = &tuning.verdict else { return None };
-        let (race, card) = (Race::of(&tuning)?, Card::all_of(&manifest).pop()?);
+        let (card, race) = name(&manifest, &tuning)?;
         let winner = profile.cards.get(&card).and_then(|facts| facts.winners.get(&race));
         let standing = self.met.entry(card).or_default().entry(race).or_insert(Standing::Open);
         let winner = winner?.index;
@@ -85,6 +126,12 @@ impl Races {
         let winners = self.settled.iter().map(|(_, tuning)| tuning.clone());
         winners.chain(facts.flat_map(|facts| facts.throughput_tunings())).collect()
     }
+}
+
+/// What a profile calls the race. `None` for another kind of result.
+fn name(manifest: &Manifest, tuning: &Tuning) -> Option<(Card, Race)> {
+    let Verdict::Race { .. } = tuning.verdict else { return None };
+    Some((Card::all_of(manifest).pop()?, Race::of(tuning)?))
 }
 
 /// What the spool has of each kernel that the profile missed on its cards.

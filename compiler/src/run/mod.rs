@@ -171,10 +171,7 @@ impl Runner {
             self.show == Show::EveryRun || (self.show == Show::FirstRun && setup.is_first);
         let mut tail = None;
         let port = port_for(setup.workload)?;
-        let filled =
-            |port: &Port| setup.workload.filled(port::PLACEHOLDER, &port.number().to_string());
-        let filled = port.as_ref().map(filled);
-        let workload = filled.as_ref().unwrap_or(setup.workload);
+        let workload = &setup.filled(0, port.as_ref());
         let run = self.run(setup, workload, only_calls_of, |mut command, session| {
             for name in setup.backend.hidden_variables() {
                 command.env_remove(name);
@@ -183,12 +180,12 @@ impl Runner {
                 tail = Some(Tail::of(&mut command)?);
             }
             let Self { timeout, stop, leaves_daemons, .. } = self;
-            let patience = &Patience { timeout: *timeout, deadline, stop, session, leaves_daemons };
+            let patience = Patience { timeout: *timeout, deadline, stop, session, leaves_daemons };
             let group = Group::start(command.stdin(workload.input.open()?), Some(session))?;
             if workload.is_server() {
-                Server { group, workload, port: port.as_ref(), patience }.serve(setup)
+                Server { group, setup, port: port.as_ref(), patience }.serve()
             } else {
-                supervise::to_its_end(group, setup, patience)
+                supervise::to_its_end(group, setup, &patience)
             }
         })?;
         let output = tail.filter(|_| !run.status.success()).map(Tail::quoted).unwrap_or_default();
@@ -201,8 +198,9 @@ impl Runner {
         if setup.workload.is_server() {
             return self.supervised(setup, None, setup.held_to());
         }
-        self.run(setup, setup.workload, setup.held_to(), |mut command, _| {
-            supervise::in_foreground(&mut command, setup.workload).map(Ending::from)
+        let workload = &setup.filled(0, None);
+        self.run(setup, workload, setup.held_to(), |mut command, _| {
+            supervise::in_foreground(&mut command, workload).map(Ending::from)
         })
     }
 
@@ -244,12 +242,12 @@ impl Runner {
         let ending = execute(command, &session);
         let is_full = scratch::is_full(dir.path());
         let journal = setup.machine.as_ref().map(|_| settle(Journal::read(&journal), cache_home));
-        let Ending { status, abandoned, trouble } = ending?;
+        let Ending { status, abandoned, trouble, earlier } = ending?;
         // The journal and the reports may be cut short, and would pass for whole.
         if is_full {
             return Err(Error::TemporaryFolderFull);
         }
-        let label = setup.to_string();
+        let label = setup.label_at(earlier.len());
         let heard = session.signed_processes().map_err(|cause| match cause.kind() {
             ErrorKind::Other => Error::Runtime { run: label.clone(), problem: cause.to_string() },
             _ => Error::io("read", dir.path())(cause),
@@ -263,6 +261,7 @@ impl Runner {
             label,
             status,
             processes,
+            earlier,
             runtimes,
             journal,
             output: String::new(),
@@ -292,7 +291,7 @@ fn port_for(workload: &Workload) -> Result<Option<Port>, Error> {
     if workload.takes_a_port() {
         return Port::free().map(Some).map_err(Error::io("find a port for", &workload.program));
     }
-    if workload.client.iter().any(|word| word.to_string_lossy().contains(port::PLACEHOLDER)) {
+    if workload.tells_the_client(port::NAME) {
         return Err(Error::Usage(format!(
             "the client of {workload} is told {{port}}, and the server is not. Add it to the \
              server's arguments or variables, or give the client the server's own port"

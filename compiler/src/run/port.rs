@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
 use std::sync::Mutex;
 use std::time::Duration;
 
-pub const PLACEHOLDER: &str = "{port}";
+pub const NAME: &str = "port";
 const CONNECTING: Duration = Duration::from_millis(100);
 
 /// The system takes these for free until their servers listen, which may be minutes away.

@@ -22,6 +22,8 @@ pub(crate) struct Run {
     pub label: String,
     pub status: ExitStatus,
     pub processes: Vec<Process>,
+    /// What a server's processes had done after each set of values but the last.
+    pub earlier: Vec<Vec<Process>>,
     /// That of each process.
     pub(super) runtimes: Vec<Runtime>,
     pub journal: Option<Journal>,

@@ -7,6 +7,7 @@ use super::tail::Tail;
 use super::trouble::{Kind, Trouble};
 use super::{Setup, Workload};
 use crate::Error;
+use frozen_kernels_host::session::Process;
 use rustix::process::Signal;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
@@ -17,27 +18,35 @@ const BREATH: Duration = Duration::from_millis(100);
 
 pub struct Server<'a> {
     pub group: Group<'a>,
-    /// With its port filled in.
-    pub workload: &'a Workload,
+    pub setup: &'a Setup<'a>,
     pub port: Option<&'a Port>,
-    pub patience: &'a Patience<'a>,
+    pub patience: Patience<'a>,
 }
 
 impl Server<'_> {
-    pub fn serve(mut self, setup: &Setup) -> Result<Ending, Error> {
-        let trouble = match self.port {
+    pub fn serve(mut self) -> Result<Ending, Error> {
+        let mut trouble = match self.port {
             Some(port) => match self.wait_for(port)? {
-                None => self.run_client()?,
+                None => self.run_client(0)?,
                 trouble => trouble,
             },
             None => self.run_client_until_it_succeeds()?,
         };
-        if trouble.is_some() {
-            return Ok(Ending { trouble, ..ExitStatus::from_raw(1 << 8).into() });
+        let (session, mut earlier) = (self.patience.session, Vec::new());
+        while trouble.is_none() {
+            let answered = self.collect_reports()?;
+            let processes = session.processes().unwrap_or_default();
+            let is_done = earlier.len() + 1 >= self.setup.values.len();
+            if is_done || !is_as_good_as_new(&processes) || self.end()?.is_some() {
+                self.stop()?;
+                return Ok(Ending { earlier, ..Ending::default() });
+            }
+            earlier.push(processes);
+            session.end_the_call(&answered).map_err(Error::io("write to", session.dir()))?;
+            self.patience.renew();
+            trouble = self.run_client(earlier.len())?;
         }
-        self.collect_reports(setup)?;
-        self.stop()?;
-        Ok(Ending::default())
+        Ok(Ending { trouble, earlier, ..ExitStatus::from_raw(1 << 8).into() })
     }
 
     /// Its status once it is gone. A launcher that succeeds may leave the server running.
@@ -63,7 +72,7 @@ impl Server<'_> {
     fn run_client_until_it_succeeds(&mut self) -> Result<Option<Trouble>, Error> {
         let mut last_failure = None;
         while !self.patience.is_overdue() {
-            match self.run_client()? {
+            match self.run_client(0)? {
                 Some(Trouble { kind: Kind::ClientFailed(_), client_output, .. }) => {
                     last_failure = Some(client_output)
                 }
@@ -75,8 +84,9 @@ impl Server<'_> {
         Ok(Some(self.trouble(Kind::NeverAnswered, last_failure.unwrap_or_default())))
     }
 
-    fn run_client(&mut self) -> Result<Option<Trouble>, Error> {
-        let (mut client, tail) = start_client(self.workload)?;
+    /// Runs it with the n-th set of values.
+    fn run_client(&mut self, n: usize) -> Result<Option<Trouble>, Error> {
+        let (mut client, tail) = start_client(&self.setup.filled(n, self.port))?;
         // A server may end well at its client's request, before the client does.
         let has_failed = |status: ExitStatus| !status.success();
         while client.status()?.is_none()
@@ -106,13 +116,19 @@ impl Server<'_> {
     }
 
     /// SIGTERM ends most programs without their exit handlers, so the runtime reports before it.
-    fn collect_reports(&self, setup: &Setup) -> Result<(), Error> {
+    /// Gives the processes that have answered.
+    fn collect_reports(&self) -> Result<Vec<u32>, Error> {
         let session = self.patience.session;
+        let owing = || {
+            let members = self.group.members().into_iter().map(|member| member.pid);
+            Vec::from_iter(members.filter(|&pid| session.owes_a_report(pid)))
+        };
+        let called = owing();
         session.call_for_reports().map_err(Error::io("write to", session.dir()))?;
-        while self.group.members().iter().any(|member| session.owes_a_report(member.pid)) {
-            self.patience.pause(setup)?;
+        while called.iter().any(|&pid| session.owes_a_report(pid)) && !owing().is_empty() {
+            self.patience.pause(self.setup)?;
         }
-        Ok(())
+        Ok(called)
     }
 
     /// Whatever ignores the signal is killed with the group.
@@ -128,6 +144,13 @@ impl Server<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether the next request will launch what it would in a new start. A race that has been run is not
+/// run again, though its candidates may need other kernels for another shape.
+fn is_as_good_as_new(processes: &[Process]) -> bool {
+    let mut outcomes = processes.iter().filter_map(|process| process.outcome.as_ref()).peekable();
+    outcomes.peek().is_some() && outcomes.all(|outcome| outcome.report.tuning.measured == 0)
 }
 
 /// The client is no part of the session, and does not meet the stand-in.

@@ -1,14 +1,20 @@
+use super::port::{self, Port};
 use super::{Effort, Run, Workload};
 use crate::backend::Backend;
 use crate::stand_in::Machine;
+use crate::vary::Values;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_host::session::Request;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 /// The particulars of one run.
+#[derive(Clone)]
 pub(crate) struct Setup<'a> {
     pub workload: &'a Workload,
+    /// What its placeholders stand for. Only a server takes more than one set: its client is run for
+    /// each, until one has made it tune.
+    pub values: &'a [Values],
     pub backend: &'static dyn Backend,
     /// What the stand-in answers as; `None` for the real device.
     pub machine: Option<Machine>,
@@ -34,17 +40,31 @@ impl Setup<'_> {
         }
     }
 
+    /// The workload and the device.
+    pub fn label(&self) -> String {
+        match self.machine.as_ref().and_then(|machine| machine.cards.first()) {
+            Some(card) => format!("{} as {}", self.workload, card.name),
+            None => format!("{} on {}", self.workload, self.backend.name()),
+        }
+    }
+
+    /// The same with the n-th set of values.
+    pub(super) fn label_at(&self, n: usize) -> String {
+        match self.values.get(n).filter(|values| !values.is_empty()) {
+            Some(values) => format!("{} with {values}", self.label()),
+            None => self.label(),
+        }
+    }
+
+    /// The workload with the n-th set of values.
+    pub(super) fn filled(&self, n: usize, port: Option<&Port>) -> Workload {
+        let mut values = self.values.get(n).cloned().unwrap_or_default();
+        values.0.extend(port.map(|port| (port::NAME.into(), port.number().to_string())));
+        self.workload.filled(&values)
+    }
+
     /// The driver whose calls alone the program may make, if one was chosen.
     pub(super) fn held_to(&self) -> Option<DriverVersion> {
         self.machine.as_ref().map(|machine| machine.driver).filter(|_| !self.offers_newer_calls)
-    }
-}
-
-impl std::fmt::Display for Setup<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.machine.as_ref().and_then(|machine| machine.cards.first()) {
-            Some(card) => write!(f, "{} as {}", self.workload, card.name),
-            None => write!(f, "{} on {}", self.workload, self.backend.name()),
-        }
     }
 }

@@ -5,7 +5,7 @@ use super::group::{Group, signal};
 use super::trouble::Trouble;
 use super::{Input, Setup, Workload};
 use crate::Error;
-use frozen_kernels_host::session::Session;
+use frozen_kernels_host::session::{Process, Session};
 use rustix::process::Signal;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use std::process::{Command, ExitStatus};
@@ -20,6 +20,7 @@ const GRACE: Duration = Duration::from_secs(10);
 const SHORT_GRACE: Duration = Duration::from_secs(1);
 
 /// How long a run is waited for.
+#[derive(Clone, Copy)]
 pub struct Patience<'a> {
     /// For the message, once the deadline has passed.
     pub timeout: Duration,
@@ -33,6 +34,11 @@ pub struct Patience<'a> {
 impl Patience<'_> {
     pub fn is_overdue(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    /// Gives the whole time again.
+    pub fn renew(&mut self) {
+        self.deadline = self.deadline.and_then(|_| Instant::now().checked_add(self.timeout));
     }
 
     pub fn grace(&self) -> Duration {
@@ -61,7 +67,7 @@ impl Patience<'_> {
     pub fn pause(&self, setup: &Setup) -> Result<(), Error> {
         self.heed_stop()?;
         if self.is_overdue() {
-            return Err(Error::TimedOut { run: setup.to_string(), timeout: self.timeout });
+            return Err(Error::TimedOut { run: setup.label_at(0), timeout: self.timeout });
         }
         self.nap()
     }
@@ -75,6 +81,8 @@ pub struct Ending {
     pub abandoned: Option<String>,
     /// Why a server's run failed.
     pub trouble: Option<Trouble>,
+    /// What a server's processes had done after each client but the last.
+    pub earlier: Vec<Vec<Process>>,
 }
 
 impl From<ExitStatus> for Ending {

@@ -1,6 +1,8 @@
 use super::input::Input;
+use crate::Error;
+use crate::vary::{Space, Values, Vary};
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
@@ -23,6 +25,8 @@ pub struct Workload {
     /// If the program is a server, the command that drives it, and that command's arguments. `{port}`
     /// is then a free loopback port, here and in `args` and `env`.
     pub client: Vec<OsString>,
+    /// The values that `{NAME}` takes in `args`, `env` and `client`.
+    pub vary: Vec<Vary>,
 }
 
 impl Workload {
@@ -43,33 +47,57 @@ impl Workload {
 
     /// Whether it is a server that listens where we say.
     pub(crate) fn takes_a_port(&self) -> bool {
-        self.is_server() && self.is_told(super::port::PLACEHOLDER)
+        self.is_server() && self.tells_the_program(super::port::NAME)
     }
 
-    /// Whether the program's own arguments or variables hold `placeholder`.
-    pub(crate) fn is_told(&self, placeholder: &str) -> bool {
-        self.args.iter().any(|arg| arg.to_string_lossy().contains(placeholder))
-            || self.env.values().any(|value| value.contains(placeholder))
+    /// Whether the program's own arguments or variables hold `{name}`.
+    pub(crate) fn tells_the_program(&self, name: &str) -> bool {
+        holds(self.args.iter().map(AsRef::as_ref).chain(self.env.values().map(AsRef::as_ref)), name)
     }
 
-    /// A copy with `value` in place of `placeholder`.
-    pub(crate) fn filled(&self, placeholder: &str, value: &str) -> Self {
-        let fill = |word: &OsString| {
-            let chunks = word.as_bytes().utf8_chunks();
-            let filled = chunks.map(|it| {
-                [it.valid().replace(placeholder, value).as_bytes(), it.invalid()].concat()
-            });
-            OsString::from_vec(filled.flatten().collect())
-        };
-        let env =
-            self.env.iter().map(|(name, text)| (name.clone(), text.replace(placeholder, value)));
-        Self {
-            args: self.args.iter().map(fill).collect(),
-            env: env.collect(),
-            client: self.client.iter().map(fill).collect(),
-            ..self.clone()
+    pub(crate) fn tells_the_client(&self, name: &str) -> bool {
+        holds(self.client.iter().map(AsRef::as_ref), name)
+    }
+
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        self.tells_the_program(name) || self.tells_the_client(name)
+    }
+
+    /// The combinations of its ranges. Fails for a range that would change nothing.
+    pub(crate) fn space(&self) -> Result<Space<'_>, Error> {
+        match self.vary.iter().find(|vary| !self.mentions(&vary.name)) {
+            None => Space::new(&self.vary),
+            Some(Vary { name, .. }) => Err(Error::Usage(format!(
+                "{name} is varied, but no argument, variable or client of {self} holds {{{name}}}. Put \
+                 that where the value belongs, in the same letter case"
+            ))),
         }
     }
+
+    /// A copy with its placeholders filled.
+    pub(crate) fn filled(&self, values: &Values) -> Self {
+        let fill = |word: &OsString| {
+            let chunks = word.as_bytes().utf8_chunks();
+            let filled =
+                chunks.map(|it| [values.fill(it.valid()).as_bytes(), it.invalid()].concat());
+            OsString::from_vec(filled.flatten().collect())
+        };
+        Self {
+            name: self.name.clone(),
+            program: self.program.clone(),
+            args: self.args.iter().map(fill).collect(),
+            env: self.env.iter().map(|(name, text)| (name.clone(), values.fill(text))).collect(),
+            input: self.input.clone(),
+            dir: self.dir.clone(),
+            client: self.client.iter().map(fill).collect(),
+            vary: Vec::new(),
+        }
+    }
+}
+
+fn holds<'a>(mut words: impl Iterator<Item = &'a OsStr>, name: &str) -> bool {
+    let placeholder = format!("{{{name}}}");
+    words.any(|word| word.to_string_lossy().contains(&placeholder))
 }
 
 impl std::fmt::Display for Workload {

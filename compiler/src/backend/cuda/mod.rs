@@ -19,6 +19,13 @@ use frozen_kernels_host::probe::cuda::Driver;
 use frozen_kernels_host::report::Report;
 use std::ffi::OsString;
 
+/// The device that `machine` is to the program whose bundle has this platform.
+pub(crate) fn as_recorded_on(machine: &stand_in::Machine, platform: &Platform) -> Option<Device> {
+    let (Platform::Cuda(platform), card) = (platform, machine.cards.first()?) else { return None };
+    let (compiler, driver) = (platform.compiler, machine.driver);
+    Some(Device::Cuda(cuda::Device { arch: card.arch, card: card.card(), compiler, driver }))
+}
+
 /// NVIDIA cards through `cubecl-cuda`.
 #[derive(Debug)]
 pub struct Cuda;

@@ -11,6 +11,7 @@
 //! through its variants for hours, so for it they all tie, and it takes one path. If it has a time
 //! limit, it gets further along that in each replay, since less is left to compile.
 
+use super::findings::Findings;
 use frozen_kernels_host::session::Replay;
 
 /// A program whose kernels never repeat would otherwise be replayed for ever.
@@ -42,6 +43,11 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    pub fn note(&mut self, findings: &Findings) {
+        self.times_itself |= findings.times_itself;
+        self.is_large |= findings.is_large;
+    }
+
     pub fn has_races(&self) -> bool {
         self.widest_race > 1
     }
@@ -69,7 +75,13 @@ impl Schedule {
         }
     }
 
-    fn quiet_needed(&self, evidence: &Evidence) -> u32 {
+    /// The fewest replays that are still to come.
+    pub fn left(&self, evidence: &Evidence) -> u32 {
+        let turns = if evidence.has_races() { evidence.widest_race } else { 0 };
+        turns.saturating_sub(self.nth) + self.quiet_needed(evidence).saturating_sub(self.quiet)
+    }
+
+    pub fn quiet_needed(&self, evidence: &Evidence) -> u32 {
         if evidence.has_races() {
             QUIET_DRAWS
         } else if evidence.has_settled && evidence.is_large {

@@ -1,0 +1,49 @@
+//! A lane's recording while it is made.
+
+use super::findings::Findings;
+use crate::lane::{Lane, Recording};
+use crate::stand_in::RecentCall;
+use frozen_kernels_bundle::{BuildId, Key};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub struct Take<'a> {
+    pub lane: &'a Lane,
+    pub recording: Recording,
+    /// The kernels that are no news. A resumed freeze's spool has more, which must not change its course.
+    pub seen: BTreeMap<BuildId, BTreeSet<Key>>,
+    /// Whether the next run is the freeze's first, whose output is shown.
+    pub is_first: bool,
+}
+
+impl<'a> Take<'a> {
+    pub fn new(lane: &'a Lane, is_first: bool) -> Self {
+        Self { lane, recording: Recording::new(), seen: lane.given.clone(), is_first }
+    }
+
+    pub fn has_settled(&self) -> bool {
+        self.recording.values().any(|it| it.races.has_settled_any())
+    }
+
+    /// Says whether the run launched a new kernel.
+    pub fn add(&mut self, findings: &Findings, is_cold_start: bool) -> bool {
+        let newest_call = findings.newest_call.as_deref().and_then(RecentCall::named);
+        let mut found = false;
+        for process in &findings.processes {
+            let recorded = self.recording.entry(process.build.clone()).or_default();
+            recorded.object = process.object.clone();
+            recorded.wanders |= findings.times_itself && findings.is_large;
+            recorded.newest_call = recorded.newest_call.max(newest_call);
+            recorded.rejected.extend(&process.rejected);
+            if is_cold_start {
+                recorded.compile_time += process.compile_time;
+            }
+            if let Some(needed) = &mut recorded.needed {
+                needed.extend(&process.kernels);
+            }
+            let seen = self.seen.entry(process.build.clone()).or_default();
+            found |= !seen.is_superset(&process.kernels);
+            seen.extend(&process.kernels);
+        }
+        found
+    }
+}
