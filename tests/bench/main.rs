@@ -9,6 +9,7 @@ mod measure;
 mod newer;
 mod release;
 mod scale;
+mod shapes;
 mod vulkan;
 
 use clap::{Parser, ValueEnum};
@@ -29,6 +30,7 @@ enum Part {
     Release,
     Burn,
     Decoder,
+    Shapes,
     Execution,
     #[value(name = "cubecl-0.12")]
     Newer,
@@ -70,6 +72,7 @@ fn measure(part: Part) {
         Part::Release => ("Freezing, on the stand-in driver", release::measure),
         Part::Burn => ("Burn, on the stand-in driver", burn::measure_encoder),
         Part::Decoder => ("A Burn decoder, on the stand-in driver", burn::measure_decoder),
+        Part::Shapes => ("A range of prompts, on the stand-in driver", shapes::measure),
         Part::Execution => ("Computing on the stand-in driver", execution::measure),
         Part::Newer => ("CubeCL 0.12, on the stand-in driver", newer::measure),
         Part::Card => ("NL4D, on the card", card::measure_denoiser),

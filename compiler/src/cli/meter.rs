@@ -23,7 +23,6 @@ pub struct Meter<'a> {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Said {
-    Recording(String),
     Replaying(String),
     Warning(String),
 }
@@ -48,7 +47,7 @@ impl<'a> Meter<'a> {
 
     pub fn show(&mut self, progress: Progress) {
         match progress {
-            Progress::Recording(run) => self.say_once(Said::Recording(run)),
+            Progress::Recording(run) => self.status("Recording", &run),
             Progress::Replaying(run) => self.say_once(Said::Replaying(run)),
             Progress::Warning(warning) => self.say_once(Said::Warning(warning)),
             Progress::Resuming => {
@@ -103,7 +102,6 @@ impl<'a> Meter<'a> {
     fn say_once(&mut self, said: Said) {
         match &said {
             _ if self.said.contains(&said) => {}
-            Said::Recording(run) => self.status("Recording", run),
             Said::Replaying(run) => {
                 self.status("Replaying", &format!("{run}, with other tuning candidates winning"))
             }

@@ -136,7 +136,16 @@ impl<'a> Fixed<'a> {
         let (lane, mut found) = (take.lane, false);
         for (workload, memory) in &mut self.workloads {
             let (spool, evidence, is_first) = (&lane.spool, &self.evidence, take.is_first);
-            let shot = Shot { lane, spool, workload, values: &[], replay, evidence, is_first };
+            let shot = Shot {
+                lane,
+                spool,
+                workload,
+                values: &[],
+                replay,
+                evidence,
+                is_announced: true,
+                is_first,
+            };
             let run = self.studio.run(&shot, memory)?;
             let findings = Findings::of(&run, &run.processes);
             self.studio.count(lane, &findings);

@@ -41,6 +41,9 @@ pub struct Shot<'a> {
     pub values: &'a [Values],
     pub replay: Option<Replay>,
     pub evidence: &'a Evidence,
+    /// Of a range's values, only the first is.
+    pub is_announced: bool,
+    /// Whether it is the freeze's first, whose output is shown.
     pub is_first: bool,
 }
 
@@ -84,7 +87,8 @@ impl Studio<'_> {
     }
 
     pub fn run(&self, shot: &Shot, memory: &mut Memory) -> Result<Run, Error> {
-        let Shot { lane, spool, workload, values, replay, evidence, is_first } = *shot;
+        let Shot { lane, spool, workload, values, replay, evidence, is_announced, is_first } =
+            *shot;
         let seed = match replay {
             Some(Replay::Drawn(draw)) => REPLAY_SEEDS + u64::from(draw),
             _ => 0,
@@ -107,10 +111,11 @@ impl Studio<'_> {
             is_first,
         };
         let _slot = self.slots.take();
-        (self.progress)(match replay {
-            None => Progress::Recording(setup.label()),
-            Some(_) => Progress::Replaying(setup.label()),
-        });
+        match replay {
+            None if is_announced => (self.progress)(Progress::Recording(setup.label())),
+            None => {}
+            Some(_) => (self.progress)(Progress::Replaying(setup.label())),
+        }
         let run = match replay {
             None => self.run_first(&mut setup, memory)?,
             Some(_) => self.run_again(&mut setup, memory, evidence)?,

@@ -159,7 +159,16 @@ impl Wave<'_> {
         };
         let values = &Vec::from_iter(visits.iter().map(|visit| visit.values.clone()));
         let (replay, is_first) = (visits[0].replay, self.is_shown);
-        let shot = Shot { lane, spool, workload, values, replay, evidence, is_first };
+        let shot = Shot {
+            lane,
+            spool,
+            workload,
+            values,
+            replay,
+            evidence,
+            is_announced: self.opens,
+            is_first,
+        };
         let run = studio.run(&shot, &mut memory)?;
         if let Some(view) = &view {
             lane.spool.take_in(view)?;

@@ -20,6 +20,9 @@ struct Args {
     /// The length of the prompt
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=512))]
     tokens: u16,
+    /// Do so for every shorter prompt first
+    #[arg(long)]
+    sweep: bool,
     /// How many tokens to generate
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=512))]
     steps: u16,
@@ -91,6 +94,18 @@ impl Decoder {
         }
     }
 
+    /// The tokens that follow a made-up prompt of this length.
+    fn answer(&mut self, length: u16, steps: u16, device: &Device) -> Vec<i32> {
+        self.seen = 0;
+        self.layers.iter_mut().for_each(|layer| layer.cache = None);
+        let prompt = (0..i32::from(length)).map(|n| n * 7 % VOCABULARY as i32).collect();
+        let mut tokens = vec![self.next(prompt, device)];
+        while tokens.len() < steps.into() {
+            tokens.push(self.next(vec![tokens[tokens.len() - 1]], device));
+        }
+        tokens
+    }
+
     /// Takes in more tokens, and gives the likeliest next one.
     fn next(&mut self, tokens: Vec<i32>, device: &Device) -> i32 {
         let (new, seen, all) = (tokens.len(), self.seen, self.seen + tokens.len());
@@ -120,12 +135,10 @@ fn main() -> Result<()> {
     device.sync().map_err(|error| anyhow!("{error}"))?;
     let loaded = started.elapsed();
 
-    let prompt = (0..i32::from(args.tokens)).map(|n| n * 7 % VOCABULARY as i32).collect();
-    let mut tokens = vec![decoder.next(prompt, &device)];
-    while tokens.len() < args.steps.into() {
-        tokens.push(decoder.next(vec![tokens[tokens.len() - 1]], &device));
+    let shortest = if args.sweep { 1 } else { args.tokens };
+    for length in shortest..=args.tokens {
+        println!("{:?}", decoder.answer(length, args.steps, &device));
     }
-    println!("{tokens:?}");
     if let Some(file) = args.timings {
         let seconds = [loaded, started.elapsed() - loaded].map(|time| time.as_secs_f64());
         std::fs::write(file, serde_json::to_vec(&seconds)?)?;
