@@ -10,7 +10,7 @@
 
 use crate::run::{Input, Runner, Workload};
 use crate::{Error, FreezeOptions, Target};
-use frozen_kernels_bundle::Key;
+use frozen_kernels_bundle::{Digest, Key};
 use frozen_kernels_host::lock::{self, Lock};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
@@ -76,9 +76,11 @@ impl Unfinished {
         &self.dir
     }
 
-    /// Removes the work, unless the freeze ended for an interruption.
+    /// Removes the work, unless it is that of an interrupted freeze which has yet to succeed.
     pub fn close<T>(self, result: &Result<T, Error>) {
-        if self.lock.is_none() || !matches!(result, Err(Error::Interrupted)) {
+        let is_wanted =
+            matches!(result, Err(error) if self.is_resumed || matches!(error, Error::Interrupted));
+        if self.lock.is_none() || !is_wanted {
             let _ = fs::remove_dir_all(&self.dir);
         }
     }
@@ -104,12 +106,15 @@ fn stamp(file: &Path) -> Option<(u64, SystemTime)> {
     Some((metadata.len(), metadata.modified().ok()?))
 }
 
-/// An executable keeps its build id when it is copied to another machine, and not its time.
-fn identity(file: &Path) -> String {
-    match stamp(file).map(|stamp| crate::build_id_of(file).map_err(|_| stamp)) {
-        Some(Ok(build)) => build.to_string(),
-        other => format!("{other:?}"),
-    }
+/// A file keeps its contents in a new checkout, and not its time. Only a large one goes by that.
+fn identity(file: &Path) -> Option<Key> {
+    const LARGE: u64 = 16 << 20;
+    let stamp @ (len, _) = stamp(file)?;
+    Some(match crate::build_id_of(file) {
+        Ok(build) => Key::of(&build),
+        Err(_) if len < LARGE => Key::of(&Digest::of(&[&fs::read(file).ok()?])),
+        Err(_) => Key::of(&stamp),
+    })
 }
 
 fn key_of(
@@ -123,7 +128,8 @@ fn key_of(
     for workload in workloads {
         let dir = workload.dir.clone().unwrap_or_default();
         files.push(workload.program.clone());
-        files.extend(workload.client.iter().map(|word| dir.join(word)));
+        // The client, or its interpreter and script. Later words may name what it writes.
+        files.extend(workload.client.iter().take(2).map(|word| dir.join(word)));
         if let Input::File(input) = &workload.input {
             files.push(input.clone());
         }

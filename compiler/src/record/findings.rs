@@ -42,14 +42,22 @@ impl Launches {
 }
 
 impl Findings {
-    /// `processes` are those of `run`, at its end or earlier.
-    pub fn of(run: &Run, processes: &[Process]) -> Self {
+    pub fn of(run: &Run) -> Self {
         Self {
-            processes: processes.iter().filter_map(Launches::of).collect(),
+            processes: run.processes.iter().filter_map(Launches::of).collect(),
             tunings: Vec::new(),
             newest_call: run.newest_call().map(|call| call.name.into()),
             times_itself: run.times_itself(),
             is_large: run.is_large(),
+        }
+    }
+
+    /// Those of a server that has gone on to other values. Its time is counted at its end.
+    pub fn midway(run: &Run, processes: &[Process]) -> Self {
+        let untimed = |launches| Launches { compile_time: Duration::ZERO, ..launches };
+        Self {
+            processes: processes.iter().filter_map(Launches::of).map(untimed).collect(),
+            ..Self::of(run)
         }
     }
 

@@ -147,10 +147,13 @@ impl<'a> Fixed<'a> {
                 is_first,
             };
             let run = self.studio.run(&shot, memory)?;
-            let findings = Findings::of(&run, &run.processes);
+            let findings = Findings::of(&run);
             self.studio.count(lane, &findings);
             self.evidence.note(&findings);
-            found |= take.add(&findings, replay.is_none());
+            if replay.is_none() {
+                take.add_compile_time(&findings);
+            }
+            found |= take.add(&findings);
         }
         take.is_first &= self.workloads.is_empty();
         self.has_found |= found;

@@ -88,9 +88,9 @@ impl<'a> Recorder<'a> {
         }
         let mut fixed = Fixed::new(&self.studio, lane, self.workloads)?;
         fixed.record(&mut take)?;
-        let coverage = self.survey(&mut take)?;
+        let mut coverage = self.survey(&mut take)?;
         if lane.machine.is_none() && self.studio.options.prune {
-            self.find_needed(&mut take, &mut fixed)?;
+            coverage = self.find_needed(&mut take, &mut fixed)?;
         }
         if has_profile {
             fixed.keep_what_was_missed(&mut take)?;
@@ -115,7 +115,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Runs again with the measured winners in place, and an empty driver cache.
-    fn find_needed(&self, take: &mut Take, fixed: &mut Fixed) -> Result<(), Error> {
+    fn find_needed(&self, take: &mut Take, fixed: &mut Fixed) -> Result<Vec<RangeCoverage>, Error> {
         for (build, recorded) in take.recording.iter_mut() {
             take.lane.spool.forget_driver_files(build);
             recorded.start_pruning();
@@ -123,7 +123,7 @@ impl<'a> Recorder<'a> {
         // A search goes by what is new to it.
         take.seen.clear();
         fixed.round(take, None)?;
-        self.survey(take).map(drop)
+        self.survey(take)
     }
 }
 

@@ -110,6 +110,7 @@ impl<'a, 'l> Survey<'a, 'l> {
         while !waiting.is_empty() {
             let visited =
                 self.run(&Vec::from_iter(waiting.iter().map(|point| (point.clone(), None))))?;
+            visited.iter().for_each(|(findings, _)| self.take.add_compile_time(findings));
             let settled = self.settle(&visited);
             for (point, visited) in std::mem::take(&mut waiting).into_iter().zip(visited) {
                 let races =
@@ -175,7 +176,7 @@ impl<'a, 'l> Survey<'a, 'l> {
     ) -> bool {
         self.evidence.note(&findings);
         self.evidence.widest_race = self.evidence.widest_race.max(widest_race(&findings.tunings));
-        let found = self.take.add(&findings, self.search.tried.is_empty());
+        let found = self.take.add(&findings);
         if found || self.leads.contains_key(point) {
             let lead = self.leads.entry(point.clone()).or_default();
             lead.tunings.extend(findings.tunings);

@@ -1,6 +1,6 @@
 //! A lane's recording while it is made.
 
-use super::findings::Findings;
+use super::findings::{Findings, Launches};
 use crate::lane::{Lane, Recording};
 use crate::stand_in::RecentCall;
 use frozen_kernels_bundle::{BuildId, Key};
@@ -24,8 +24,15 @@ impl<'a> Take<'a> {
         self.recording.values().any(|it| it.races.has_settled_any())
     }
 
+    /// For runs that are no replay, since a cold start would compile the same.
+    pub fn add_compile_time(&mut self, findings: &Findings) {
+        for Launches { build, compile_time, .. } in &findings.processes {
+            self.recording.entry(build.clone()).or_default().compile_time += *compile_time;
+        }
+    }
+
     /// Says whether the run launched a new kernel.
-    pub fn add(&mut self, findings: &Findings, is_cold_start: bool) -> bool {
+    pub fn add(&mut self, findings: &Findings) -> bool {
         let newest_call = findings.newest_call.as_deref().and_then(RecentCall::named);
         let mut found = false;
         for process in &findings.processes {
@@ -34,9 +41,6 @@ impl<'a> Take<'a> {
             recorded.wanders |= findings.times_itself && findings.is_large;
             recorded.newest_call = recorded.newest_call.max(newest_call);
             recorded.rejected.extend(&process.rejected);
-            if is_cold_start {
-                recorded.compile_time += process.compile_time;
-            }
             if let Some(needed) = &mut recorded.needed {
                 needed.extend(&process.kernels);
             }

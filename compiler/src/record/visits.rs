@@ -178,8 +178,8 @@ impl Wave<'_> {
         let mut tunings = spool.all_tunings();
         tunings.retain(|(_, tuning)| !given.contains(&tuning.key()));
         tunings.sort_by_cached_key(|(_, tuning)| tuning.key());
-        let last = Findings { tunings, ..Findings::of(&run, &run.processes) };
-        let earlier = run.earlier.iter().map(|processes| Findings::of(&run, processes));
+        let last = Findings { tunings, ..Findings::of(&run) };
+        let earlier = run.earlier.iter().map(|processes| Findings::midway(&run, processes));
         let page = Page {
             findings: earlier.chain([last]).collect(),
             warnings: run.execution().warnings(),

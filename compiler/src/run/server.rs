@@ -32,17 +32,16 @@ impl Server<'_> {
             },
             None => self.run_client_until_it_succeeds()?,
         };
-        let (session, mut earlier) = (self.patience.session, Vec::new());
+        let mut earlier = Vec::new();
         while trouble.is_none() {
-            let answered = self.collect_reports()?;
-            let processes = session.processes().unwrap_or_default();
+            let processes = self.collect_reports()?;
             let is_done = earlier.len() + 1 >= self.setup.values.len();
             if is_done || !is_as_good_as_new(&processes) || self.end()?.is_some() {
                 self.stop()?;
                 return Ok(Ending { earlier, ..Ending::default() });
             }
+            self.end_the_call(&processes)?;
             earlier.push(processes);
-            session.end_the_call(&answered).map_err(Error::io("write to", session.dir()))?;
             self.patience.renew();
             trouble = self.run_client(earlier.len())?;
         }
@@ -116,19 +115,23 @@ impl Server<'_> {
     }
 
     /// SIGTERM ends most programs without their exit handlers, so the runtime reports before it.
-    /// Gives the processes that have answered.
-    fn collect_reports(&self) -> Result<Vec<u32>, Error> {
+    fn collect_reports(&self) -> Result<Vec<Process>, Error> {
         let session = self.patience.session;
-        let owing = || {
-            let members = self.group.members().into_iter().map(|member| member.pid);
-            Vec::from_iter(members.filter(|&pid| session.owes_a_report(pid)))
-        };
-        let called = owing();
         session.call_for_reports().map_err(Error::io("write to", session.dir()))?;
-        while called.iter().any(|&pid| session.owes_a_report(pid)) && !owing().is_empty() {
+        while self.group.members().iter().any(|member| session.owes_a_report(member.pid)) {
             self.patience.pause(self.setup)?;
         }
-        Ok(called)
+        Ok(session.processes().unwrap_or_default())
+    }
+
+    /// Has the living processes that have reported do so again at the next call.
+    fn end_the_call(&self, processes: &[Process]) -> Result<(), Error> {
+        let has_reported =
+            |pid: &u32| processes.iter().any(|it| it.pid == *pid && it.outcome.is_some());
+        let members = self.group.members().into_iter().map(|member| member.pid);
+        let (session, answered) =
+            (self.patience.session, Vec::from_iter(members.filter(has_reported)));
+        session.end_the_call(&answered).map_err(Error::io("write to", session.dir()))
     }
 
     /// Whatever ignores the signal is killed with the group.
