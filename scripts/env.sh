@@ -21,7 +21,8 @@ if [ -f "$_lavapipe" ]; then
 fi
 unset _lavapipe
 
-# The model of the Burn example, which `scripts/setup --full` fetches.
+# The models of the Burn examples, which `scripts/setup --full` fetches.
 export FREEZE_KERNELS_MODEL="$FREEZE_KERNELS_BUILD/all-MiniLM-L6-v2"
+export FREEZE_KERNELS_DECODER="$FREEZE_KERNELS_BUILD/distilgpt2"
 
 export PATH="$CARGO_TARGET_DIR/release:$PATH"

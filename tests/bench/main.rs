@@ -9,6 +9,7 @@ mod measure;
 mod newer;
 mod release;
 mod scale;
+mod server;
 mod shapes;
 mod vulkan;
 
@@ -31,6 +32,7 @@ enum Part {
     Burn,
     Decoder,
     Shapes,
+    Server,
     Execution,
     #[value(name = "cubecl-0.12")]
     Newer,
@@ -73,6 +75,7 @@ fn measure(part: Part) {
         Part::Burn => ("Burn, on the stand-in driver", burn::measure_encoder),
         Part::Decoder => ("A Burn decoder, on the stand-in driver", burn::measure_decoder),
         Part::Shapes => ("A range of prompts, on the stand-in driver", shapes::measure),
+        Part::Server => ("The example server, on the stand-in driver", server::measure),
         Part::Execution => ("Computing on the stand-in driver", execution::measure),
         Part::Newer => ("CubeCL 0.12, on the stand-in driver", newer::measure),
         Part::Card => ("NL4D, on the card", card::measure_denoiser),

@@ -8,7 +8,7 @@ const SEEDS: &str = "1,2,3,4,5,6,7,8,9,10";
 const TEXTS: [&str; 2] = ["The kernels were compiled last week.", "A cat sat on the mat."];
 
 fn site_with_model() -> Site {
-    let site = Site::with(&["embed"]);
+    let site = Site::with_large("embed");
     site.link_model();
     site
 }
@@ -30,7 +30,7 @@ fn the_model_compiles_nothing_on_any_card_under_any_seed() {
 
 #[test]
 fn training_compiles_nothing_on_any_card_under_any_seed() {
-    holds_whichever_kernel_wins(&Site::with(&["train"]), CARDS, "./train");
+    holds_whichever_kernel_wins(&Site::with_large("train"), CARDS, "./train");
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn on_the_stand_in_the_embeddings_are_right_whichever_kernel_wins() {
 
 #[test]
 fn a_decoder_with_a_profile_tunes_nothing_and_gives_the_tokens_of_a_device() {
-    let site = Site::with(&["generate"]);
+    let site = Site::with_large("generate");
     let expected = site.command("./generate --device vulkan").run().ok().stdout;
     site.disguise_driver();
     site.on("a10g", "./generate").env("FROZEN_KERNELS_PROFILE", "a10g.profile").run().ok();
@@ -128,8 +128,23 @@ fn a_decoder_with_a_profile_tunes_nothing_and_gives_the_tokens_of_a_device() {
 }
 
 #[test]
+fn the_server_continues_a_text_as_the_reference_does() {
+    let (site, prompt) = (Site::with_large("serve"), "The Eiffel Tower stands in the");
+    site.link_server_files();
+    let client = format!("curl -fo answer -d '{prompt}' http://127.0.0.1:{{port}}/generate/3");
+    let mut tool = site.command("freeze-kernels run --target a10g --execute all --client");
+    tool.arg(client)
+        .args("-- ./serve --model model --listen 127.0.0.1:{port}".split(' '))
+        .run()
+        .ok();
+    let expected = python(&site, include_str!("gpt2.py"), &[prompt]);
+    assert_eq!(String::from_utf8(site.read("answer")).unwrap() + "\n", expected);
+}
+
+#[test]
 fn on_the_stand_in_the_loss_falls() {
-    let output = Site::with(&["train"]).tool("run --target a10g -- ./train --steps 8").ok().stdout;
+    let output =
+        Site::with_large("train").tool("run --target a10g -- ./train --steps 8").ok().stdout;
     let loss = |line: &str| line.rsplit(' ').next().unwrap().parse().unwrap();
     let losses: Vec<f32> = output.lines().map(loss).collect();
     assert!(losses.len() == 8 && losses[7] < losses[0] / 2.0, "{output}");
@@ -139,7 +154,7 @@ fn on_the_stand_in_the_loss_falls() {
 fn programs_that_branch_on_results_take_the_path_that_a_device_takes() {
     for (model, ending) in [("detect", "mostly of class"), ("decode", "ended")] {
         let (site, line) =
-            (Site::with(&["branches"]), format!("--target a10g -- ./branches {model}"));
+            (Site::with_large("branches"), format!("--target a10g -- ./branches {model}"));
         let device =
             site.command(&format!("./branches {model} --device vulkan")).run().ok().says(ending);
         println!("{}", device.stdout);
@@ -151,19 +166,20 @@ fn programs_that_branch_on_results_take_the_path_that_a_device_takes() {
     }
 }
 
+fn python(site: &Site, script: &str, args: &[&str]) -> String {
+    let mut python = site.command("python3 -c");
+    python.env("PYTHONPATH", variable("FREEZE_KERNELS_BUILD").join("python"));
+    python.arg(script).args(args).run().ok().stdout
+}
+
 /// The largest difference of the embeddings of `TEXTS` from those of ONNX Runtime.
 fn distance_from_reference(site: &Site, embeddings: &str) -> f64 {
-    let mut python = site.command("python3 -c");
-    python
-        .arg(REFERENCE)
-        .args(TEXTS)
-        .env("PYTHONPATH", variable("FREEZE_KERNELS_BUILD").join("python"));
     let numbers = |text: &str| {
         text.lines()
             .flat_map(|line| serde_json::from_str::<Vec<f64>>(line).unwrap())
             .collect::<Vec<_>>()
     };
-    let (ours, theirs) = (numbers(embeddings), numbers(&python.run().ok().stdout));
+    let (ours, theirs) = (numbers(embeddings), numbers(&python(site, REFERENCE, &TEXTS)));
     assert_eq!((ours.len(), theirs.len()), (2 * 384, 2 * 384));
     let worst = ours.iter().zip(&theirs).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
     println!("largest difference: {worst:e}");

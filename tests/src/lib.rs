@@ -57,6 +57,7 @@ pub fn files_below(dir: &Path) -> Vec<PathBuf> {
 pub struct Site {
     dir: tempfile::TempDir,
     stand_in: StandIn,
+    shares_assemblies: bool,
 }
 
 impl Site {
@@ -69,9 +70,15 @@ impl Site {
         for name in ["home", "tmp", "driver"] {
             fs::create_dir(dir.path().join(name)).unwrap();
         }
-        let site = Self { stand_in: StandIn::write(&dir.path().join("driver")).unwrap(), dir };
+        let stand_in = StandIn::write(&dir.path().join("driver")).unwrap();
+        let site = Self { dir, stand_in, shares_assemblies: false };
         programs.iter().for_each(|name| site.place(&built(name), name));
         site
+    }
+
+    /// A site for a large program. All such share one assembly cache, which outlasts the tests.
+    pub fn with_large(program: &str) -> Self {
+        Self { shares_assemblies: true, ..Self::with(&[program]) }
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -107,6 +114,14 @@ impl Site {
     /// Makes the Burn example's model appear as `model`.
     pub fn link_model(&self) {
         std::os::unix::fs::symlink(variable("FREEZE_KERNELS_MODEL"), self.path("model")).unwrap();
+    }
+
+    /// Lays the folder out as the example server's Dockerfile does.
+    pub fn link_server_files(&self) {
+        std::os::unix::fs::symlink(variable("FREEZE_KERNELS_DECODER"), self.path("model")).unwrap();
+        for name in ["ask", "freeze-kernels.toml"] {
+            self.place(&root().join("examples/server").join(name), name);
+        }
     }
 
     /// Copies a bundle, and adds `more` kernels that nothing launches.
@@ -145,6 +160,10 @@ impl Site {
         command.args(words).current_dir(&self.dir).stdin(Stdio::null()).env_clear();
         command.envs(KEPT.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
+        if self.shares_assemblies {
+            let cache = variable("FREEZE_KERNELS_BUILD").join("assemblies");
+            command.env("FREEZE_KERNELS_CACHE", cache);
+        }
         command
             .env("FROZEN_KERNELS_CACHE", "off")
             .env("FROZEN_KERNELS_REPORT", self.path("report.json"));

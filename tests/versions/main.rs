@@ -28,7 +28,8 @@ fn vadd_freezes_and_adds() {
 
 #[test]
 fn the_model_freezes_and_agrees_with_vulkan_where_freezing_changes_no_bit() {
-    let (site, line) = (Site::with(&["embed-0-12"]), format!("./embed-0-12 --model model {TEXT}"));
+    let (site, line) =
+        (Site::with_large("embed-0-12"), format!("./embed-0-12 --model model {TEXT}"));
     site.link_model();
     // Some of its kernels depend on the SM count, so a card that is not built in gets only the rest.
     freezes_for_sm_86_and_passes_check(&site, &line, "in full, and any other sm_86 card with");

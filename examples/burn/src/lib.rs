@@ -1,5 +1,8 @@
 //! What the Burn examples share.
 
+pub mod checkpoint;
+pub mod decoder;
+
 use burn::prelude::*;
 
 /// The back end to run on.

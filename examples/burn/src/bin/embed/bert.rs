@@ -1,27 +1,18 @@
 //! A BERT encoder with mean pooling, over the weights of a Hugging Face checkpoint.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use burn::prelude::*;
 use burn::tensor::FloatDType;
 use burn::tensor::activation::{gelu, softmax};
-use burn::tensor::module::{embedding, layer_norm, linear};
-use safetensors::{Dtype, SafeTensors};
-use std::path::Path;
+use burn::tensor::module::embedding;
+use frozen_kernels_burn_examples::checkpoint::{Affine, Checkpoint, Files};
+use safetensors::SafeTensors;
 
 #[derive(serde::Deserialize)]
 struct Settings {
     num_hidden_layers: usize,
     num_attention_heads: usize,
     layer_norm_eps: f64,
-}
-
-/// A weight of rank `D` and its bias.
-struct Affine<const D: usize>(Tensor<D>, Tensor<1>);
-
-impl Affine<2> {
-    fn project(&self, x: Tensor<3>) -> Tensor<3> {
-        linear(x, self.0.clone(), Some(self.1.clone()))
-    }
 }
 
 struct Layer {
@@ -46,34 +37,16 @@ pub struct Bert {
     layers: Vec<Layer>,
 }
 
-struct Checkpoint<'a>(SafeTensors<'a>, &'a Device, FloatDType);
-
-impl Checkpoint<'_> {
-    fn tensor<const D: usize>(&self, name: &str) -> Result<Tensor<D>> {
-        let view = self.0.tensor(name).with_context(|| format!("the checkpoint lacks {name}"))?;
-        ensure!(
-            view.dtype() == Dtype::F32 && view.shape().len() == D,
-            "{name} is not an f32 tensor of rank {D}"
-        );
-        let values: Vec<_> =
-            view.data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
-        Ok(Tensor::<D>::from_data(TensorData::new(values, view.shape().to_vec()), self.1)
-            .cast(self.2))
-    }
-
-    fn affine<const D: usize>(&self, name: &str) -> Result<Affine<D>> {
-        Ok(Affine(self.tensor(&format!("{name}.weight"))?, self.tensor(&format!("{name}.bias"))?))
-    }
-
-    fn layer(&self, index: usize) -> Result<Layer> {
-        let norm = |name| self.affine(&format!("encoder.layer.{index}.{name}.LayerNorm"));
+impl Layer {
+    fn load(checkpoint: &Checkpoint, index: usize) -> Result<Self> {
+        let norm = |name| checkpoint.affine(&format!("encoder.layer.{index}.{name}.LayerNorm"));
         // PyTorch stores a projection as outputs by inputs.
         let dense = |name| {
             let Affine::<2>(weight, bias) =
-                self.affine(&format!("encoder.layer.{index}.{name}"))?;
+                checkpoint.affine(&format!("encoder.layer.{index}.{name}"))?;
             anyhow::Ok(Affine(weight.transpose(), bias))
         };
-        Ok(Layer {
+        Ok(Self {
             query: dense("attention.self.query")?,
             key: dense("attention.self.key")?,
             value: dense("attention.self.value")?,
@@ -87,17 +60,9 @@ impl Checkpoint<'_> {
 }
 
 impl Bert {
-    pub fn load(
-        config: &Path,
-        weights: &Path,
-        precision: FloatDType,
-        device: Device,
-    ) -> Result<Self> {
-        let read = |path: &Path| {
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-        };
-        let settings: Settings = serde_json::from_slice(&read(config)?)?;
-        let weights = read(weights)?;
+    pub fn load(files: &Files, precision: FloatDType, device: Device) -> Result<Self> {
+        let settings: Settings = serde_json::from_slice(&files.read("config.json")?)?;
+        let weights = files.read("model.safetensors")?;
         let checkpoint = Checkpoint(SafeTensors::deserialize(&weights)?, &device, precision);
         let model = Self {
             words: checkpoint.tensor("embeddings.word_embeddings.weight")?,
@@ -105,7 +70,7 @@ impl Bert {
             segments: checkpoint.tensor("embeddings.token_type_embeddings.weight")?,
             norm: checkpoint.affine("embeddings.LayerNorm")?,
             layers: (0..settings.num_hidden_layers)
-                .map(|index| checkpoint.layer(index))
+                .map(|index| Layer::load(&checkpoint, index))
                 .collect::<Result<_>>()?,
             settings,
             precision,
@@ -116,7 +81,7 @@ impl Bert {
     }
 
     fn normalise(&self, x: Tensor<3>, norm: &Affine<1>) -> Tensor<3> {
-        layer_norm(x, norm.0.clone(), Some(norm.1.clone()), self.settings.layer_norm_eps)
+        norm.normalise(x, self.settings.layer_norm_eps)
     }
 
     /// The unit vector of `tokens`, which are padded to `length`.

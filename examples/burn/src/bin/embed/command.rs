@@ -1,14 +1,15 @@
 //! The command line, and what it does.
 
 use crate::bert;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use burn::tensor::FloatDType;
 use clap::Parser;
 use frozen_kernels_burn_examples::Backend;
+use frozen_kernels_burn_examples::checkpoint::Files;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
-use tokenizers::{Tokenizer, TruncationParams};
+use tokenizers::TruncationParams;
 
 const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 /// Shapes decide which kernels run, so every text is padded to one of these lengths in tokens.
@@ -37,25 +38,15 @@ struct Args {
 
 pub fn run() -> Result<()> {
     let (args, started) = (Args::parse(), Instant::now());
-    let file = |name: &str| match &args.model {
-        Some(folder) => Ok(folder.join(name)),
-        None => hf_hub::api::sync::ApiBuilder::from_env()
-            .build()
-            .and_then(|hub| hub.model(MODEL.into()).get(name))
-            .with_context(|| {
-                format!("cannot download {name} of {MODEL}; pass a folder with --model")
-            }),
-    };
-    let mut tokenizer = Tokenizer::from_file(file("tokenizer.json")?)
-        .map_err(|e| anyhow!("tokenizer.json: {e}"))?;
+    let files = Files { name: MODEL, folder: args.model.as_deref() };
+    let mut tokenizer = files.tokenizer()?;
     let truncation = TruncationParams { max_length: LENGTHS[2], ..TruncationParams::default() };
     tokenizer
         .with_padding(None)
         .with_truncation(Some(truncation))
         .map_err(|error| anyhow!(error))?;
-    let (config, weights) = (file("config.json")?, file("model.safetensors")?);
     let precision = if args.half { FloatDType::F16 } else { FloatDType::F32 };
-    let model = bert::Bert::load(&config, &weights, precision, args.device.device())?;
+    let model = bert::Bert::load(&files, precision, args.device.device())?;
     let loaded = started.elapsed();
 
     let texts: Box<dyn Iterator<Item = std::io::Result<String>>> = match &args.texts[..] {
