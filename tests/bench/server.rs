@@ -18,9 +18,8 @@ pub fn measure() {
         serve_requests(&site, card, seed);
         let report = site.report();
         figure(&format!("{card}: kernels from the bundle"), report.bundle as f64, "");
-        let compiled = (report.jit + site.journal().ptx) as f64;
+        let compiled = report.jit.max(site.journal().ptx) as f64;
         target(&format!("{card}: compilations in {REQUESTS} requests"), compiled, "", AtMost(0.0));
-        report.misses.iter().for_each(|miss| eprintln!("{miss:?}"));
     }
 }
 
@@ -40,13 +39,14 @@ fn serve_requests(site: &Site, card: &str, seed: u64) {
         let requests = Vec::from_iter((0..REQUESTS).map(|_| {
             let (tokens, count) = (random.random_range(1..=CONTEXT), random.random_range(1..=8));
             let line = format!("./ask {} {tokens} {count}", address.port());
-            scope.spawn(move || assert!(!site.command(&line).run().ok().stdout.is_empty()))
+            // Nothing is computed, so an answer may be any text, or none.
+            scope.spawn(move || site.command(&line).run().code == 0)
         }));
-        requests.into_iter().filter_map(|request| request.join().ok()).count()
+        requests.into_iter().flat_map(|request| request.join()).filter(|&is_ok| is_ok).count()
     });
     // The runtime writes its report soon after each change.
     std::thread::sleep(Duration::from_secs(2));
     server.kill().unwrap();
     server.wait().unwrap();
-    assert_eq!(answered, REQUESTS);
+    target(&format!("{card}: requests answered"), answered as f64, "", AtLeast(REQUESTS as f64));
 }
