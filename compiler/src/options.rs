@@ -30,7 +30,7 @@ pub struct FreezeOptions {
     pub jobs: Option<NonZero<usize>>,
     /// A folder that keeps assembled code between freezes, and the work of one that is interrupted.
     pub assembly_cache: Option<PathBuf>,
-    /// Discard the work of an interrupted freeze, in place of resuming it.
+    /// Discard the work of an unfinished freeze, in place of resuming it.
     pub fresh: bool,
     /// Values to try first, such as those that were fruitful in the freeze of an earlier build.
     pub start_from: Vec<Values>,

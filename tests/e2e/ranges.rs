@@ -179,6 +179,8 @@ fn a_later_freeze_starts_from_the_values_of_an_earlier_one() {
     site.tool(&format!("--target a10g {}", later("other.json")))
         .exits(2)
         .says("printed with --json");
+    std::fs::File::create(site.path("huge.json")).unwrap().set_len(1 << 30).unwrap();
+    site.tool(&format!("--target a10g {}", later("huge.json"))).exits(2).says("more than 64 MiB");
 }
 
 #[test]

@@ -67,3 +67,19 @@ fn nothing_is_recalled_once_the_build_or_its_behaviour_has_changed_or_with_fresh
         assert_eq!(site.read("starts").len() == 6, starts_over, "{option}");
     }
 }
+
+#[test]
+fn a_run_that_fails_loses_none_that_have_finished() {
+    let site = Site::with(&["fixture"]);
+    let fail = "[ $(wc -l <starts) -lt $(cat stop-at) ] || exit 3";
+    site.script("program", &format!("echo >>starts; {fail}; exec ./fixture \"$@\""));
+    let freeze = |failing_start| {
+        stop_at(&site, failing_start);
+        site.tool("--target a10g --jobs 1 --vary n=1..6 -- ./program scale:{n}")
+    };
+    freeze(1).exits(1);
+    assert!(files_below(&site.path(UNFINISHED)).is_empty());
+    freeze(6).exits(1);
+    freeze(1000).ok().says("Resuming").says("6 kernels");
+    assert_eq!(site.read("starts").len(), 2, "the first, and the one that failed");
+}

@@ -35,7 +35,7 @@ pub struct Args {
     /// Take part I of N of the targets, workloads and ranges; `merge` unites the parts
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Start over, though the same freeze was interrupted
+    /// Start over, though the same freeze ended midway
     #[arg(long)]
     fresh: bool,
     /// Freeze without ptxas, leaving the last step to the driver
@@ -199,15 +199,19 @@ fn fruitful_in(path: &Path) -> Result<Vec<Values>, Error> {
         fruitful: Vec<Values>,
     }
     const MAX_BYTES: u64 = 64 << 20;
-    let read = || io::read_to_string(File::open(path)?.take(MAX_BYTES));
+    let refuse = |cause: String| {
+        Error::Usage(format!(
+            "cannot start from {}: {cause}. Name a file with what a freeze printed with --json",
+            path.display()
+        ))
+    };
+    let read = || io::read_to_string(File::open(path)?.take(MAX_BYTES + 1));
     let text = read().map_err(Error::io("read", path))?;
-    let printed: Printed =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| {
-            Error::Usage(format!(
-                "cannot start from {}: {cause}. Name a file with what a freeze printed with --json",
-                path.display()
-            ))
-        })?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err(refuse(format!("it has more than {} MiB", MAX_BYTES >> 20)));
+    }
+    let printed: Printed = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|cause| refuse(cause.to_string()))?;
     Ok(printed.coverage.into_iter().flat_map(|coverage| coverage.fruitful).collect())
 }
 

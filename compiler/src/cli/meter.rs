@@ -51,7 +51,7 @@ impl<'a> Meter<'a> {
             Progress::Replaying(run) => self.say_once(Said::Replaying(run)),
             Progress::Warning(warning) => self.say_once(Said::Warning(warning)),
             Progress::Resuming => {
-                self.status("Resuming", "an interrupted freeze. --fresh starts over")
+                self.status("Resuming", "an unfinished freeze. --fresh starts over")
             }
             Progress::Runs { done, left, kernels } => {
                 (self.runs, self.kernels) = (Count { done, all: done + left }, kernels);

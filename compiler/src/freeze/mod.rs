@@ -24,13 +24,14 @@ use plan::Plan;
 use save::save;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use unfinished::Unfinished;
 use work::work;
 
 /// Records `workloads` for each target, and writes one bundle a target.
 ///
 /// Either every bundle is written or none, and each is replaced atomically. With an assembly cache,
-/// a freeze that was interrupted or killed resumes when it is asked for again.
+/// a freeze that was interrupted, killed or failed midway resumes when it is asked for again.
 pub fn freeze(
     runner: &Runner,
     targets: &[Target],
@@ -43,8 +44,13 @@ pub fn freeze(
     if unfinished.is_resumed {
         progress(Progress::Resuming);
     }
-    let frozen = freeze_in(unfinished.dir(), runner, targets, workloads, options, progress);
-    unfinished.close(&frozen);
+    let has_finished_a_run = AtomicBool::new(false);
+    let progress = |step: Progress| {
+        has_finished_a_run.fetch_or(matches!(step, Progress::Runs { .. }), Ordering::Relaxed);
+        progress(step);
+    };
+    let frozen = freeze_in(unfinished.dir(), runner, targets, workloads, options, &progress);
+    unfinished.close(&frozen, has_finished_a_run.into_inner());
     frozen
 }
 

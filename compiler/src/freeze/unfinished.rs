@@ -1,4 +1,4 @@
-//! The folder that holds a freeze's spools, and outlasts it if it is interrupted or killed.
+//! The folder that holds a freeze's spools, and outlasts it if it ends midway.
 //!
 //! ```text
 //! <assembly cache>/unfinished/<key>/lock
@@ -76,10 +76,16 @@ impl Unfinished {
         &self.dir
     }
 
-    /// Removes the work, unless it is that of an interrupted freeze which has yet to succeed.
-    pub fn close<T>(self, result: &Result<T, Error>) {
-        let is_wanted =
-            matches!(result, Err(error) if self.is_resumed || matches!(error, Error::Interrupted));
+    /// Removes the work, unless the same command may still succeed with it.
+    pub fn close<T>(self, result: &Result<T, Error>, has_finished_a_run: bool) {
+        let is_wanted = match result {
+            Ok(_) => false,
+            Err(Error::Interrupted) => true,
+            Err(Error::Failed { .. } | Error::Server { .. } | Error::TimedOut { .. }) => {
+                has_finished_a_run || self.is_resumed
+            }
+            Err(_) => self.is_resumed,
+        };
         if self.lock.is_none() || !is_wanted {
             let _ = fs::remove_dir_all(&self.dir);
         }
