@@ -21,6 +21,9 @@ if [ -f "$_lavapipe" ]; then
 fi
 unset _lavapipe
 
+# RADV and Mesa's no-op shim, which answer as a Radeon.
+export FREEZE_KERNELS_MESA="$FREEZE_KERNELS_BUILD/mesa"
+
 # The models of the Burn examples, which `scripts/setup --full` fetches.
 export FREEZE_KERNELS_MODEL="$FREEZE_KERNELS_BUILD/all-MiniLM-L6-v2"
 export FREEZE_KERNELS_DECODER="$FREEZE_KERNELS_BUILD/distilgpt2"

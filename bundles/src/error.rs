@@ -11,6 +11,11 @@ pub enum Error {
     NotABundle,
     #[error("it is a Git LFS pointer. Fetch the file itself with `git lfs pull`")]
     LfsPointer,
+    #[error(
+        "what was embedded in it is gone or damaged, as after `strip`. Strip first, and then freeze \
+         with --embed"
+    )]
+    Stripped,
     #[error("it was overwritten while in use. Put a new bundle in place with `mv`, not `cp`")]
     Changed,
     #[error("format version {0} is not the version {FORMAT_VERSION} that this release reads")]

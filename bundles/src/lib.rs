@@ -49,6 +49,8 @@ mod source;
 mod text;
 mod write;
 
+#[doc(hidden)]
+pub use backend::radeon;
 pub use backend::{Device, Mismatch, Platform, cuda, vulkan};
 #[doc(hidden)]
 pub use blob::Parcel;

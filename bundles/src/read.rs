@@ -51,6 +51,12 @@ impl Bundle {
         Self::parse(Source::open(path)?)
     }
 
+    /// Opens the bundle that is this part of a file.
+    #[doc(hidden)]
+    pub fn within(file: fs::File, part: std::ops::Range<u64>) -> Result<Self, Error> {
+        Self::parse(Source::within(file, part)?)
+    }
+
     /// Opens a bundle in memory, such as one that the program has fetched.
     pub fn from_bytes(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
         Self::parse(Source::in_memory(bytes.into()))

@@ -4,14 +4,26 @@ use crate::Error;
 use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
 
 /// Files are read, not mapped: `cp` over a mapped bundle would end the program with SIGBUS, or
 /// change bytes after they were checked.
 enum Bytes {
-    File { file: File, modified: Option<SystemTime> },
+    /// The bundle begins at `start`. `stamp` is the whole file's, from when it was opened.
+    File {
+        file: File,
+        start: u64,
+        stamp: Stamp,
+    },
     Memory(Cow<'static, [u8]>),
+}
+
+type Stamp = (u64, Option<SystemTime>);
+
+fn stamp_of(file: &File) -> io::Result<Stamp> {
+    file.metadata().map(|metadata| (metadata.len(), metadata.modified().ok()))
 }
 
 pub(crate) struct Source {
@@ -25,10 +37,14 @@ impl Source {
         if !fs::metadata(path)?.is_file() {
             return Err(Error::NotABundle);
         }
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
-        let bytes = Bytes::File { file, modified: metadata.modified().ok() };
-        Ok(Self { bytes, size: metadata.len() })
+        Self::within(File::open(path)?, 0..u64::MAX)
+    }
+
+    /// As much of `part` as the file has.
+    pub fn within(file: File, part: Range<u64>) -> Result<Self, Error> {
+        let stamp @ (len, _) = stamp_of(&file)?;
+        let size = part.end.min(len).saturating_sub(part.start);
+        Ok(Self { bytes: Bytes::File { file, start: part.start, stamp }, size })
     }
 
     pub fn in_memory(bytes: Cow<'static, [u8]>) -> Self {
@@ -42,9 +58,10 @@ impl Source {
         }
         match &self.bytes {
             Bytes::Memory(bytes) => Ok(bytes[offset as usize..][..len as usize].into()),
-            Bytes::File { file, .. } => {
+            Bytes::File { file, start, .. } => {
                 let mut bytes = vec![0; len as usize];
-                read_at(file, &mut bytes, offset).map_err(|error| self.blame(error.into()))?;
+                let read = read_at(file, &mut bytes, start + offset);
+                read.map_err(|error| self.blame(error.into()))?;
                 Ok(bytes.into())
             }
         }
@@ -52,8 +69,8 @@ impl Source {
 
     /// Whether the file has been written to since it was opened.
     pub fn has_changed(&self) -> bool {
-        let Bytes::File { file, modified } = &self.bytes else { return false };
-        file.metadata().is_ok_and(|now| (now.len(), now.modified().ok()) != (self.size, *modified))
+        let Bytes::File { file, stamp, .. } = &self.bytes else { return false };
+        stamp_of(file).is_ok_and(|now| now != *stamp)
     }
 
     /// The cause behind a failed read or check.

@@ -1,17 +1,19 @@
 //! Checking: running the program as production would, and failing if anything had to compile.
 
+use crate::backend::Venue;
+use crate::backend::vulkan::WGSL_ADVICE;
 use crate::profile::{self, Gate};
 use crate::run::{Effort, Run, Setup, UNEXPLORED};
-use crate::stand_in::{Journal, Machine};
+use crate::stand_in::Journal;
 use crate::target::CardSpec;
 use crate::vary::{self, Values};
 use crate::{Error, Execution, Runner, Target, Workload, backend};
+use frozen_kernels_bundle::BuildId;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_bundle::profile::{Model, Profile};
-use frozen_kernels_bundle::{BuildId, Bundle};
 use frozen_kernels_host::report::Report;
 use frozen_kernels_host::session::Request;
-use frozen_kernels_host::{in_place, vars};
+use frozen_kernels_host::{find, in_place, vars};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -109,17 +111,7 @@ pub fn check(
     let mut runs = Vec::<CheckedRun>::new();
     let profile = profile::files::read_all(&options.profiles)?;
     for target in &profile::targets::widened(targets, &profile) {
-        let cards = match target {
-            Target::Attached(backend) if backend.attached().is_empty() => {
-                return Err(Error::NoDevice(backend.without_device()));
-            }
-            Target::Attached(_) => vec![None],
-            Target::Simulated(target) if target.is_architecture => {
-                profile::targets::telling_cards(target, &profile).into_iter().map(Some).collect()
-            }
-            Target::Simulated(target) => target.cards.iter().cloned().map(Some).collect(),
-        };
-        checker.run_as(target, &cards, workloads, &mut runs)?;
+        checker.run_as(target, venues(target, &profile, options)?, workloads, &mut runs)?;
     }
     let failed = runs.iter().find(|run| !run.faults.is_empty());
     let report = failed.or(runs.first()).map(|run| run.report.clone()).unwrap_or_default();
@@ -134,6 +126,26 @@ pub fn check(
     Ok(Checked { ok, report, execution, program_oldest_driver, profile, runs })
 }
 
+fn venues(target: &Target, profile: &Profile, options: &CheckOptions) -> Result<Vec<Venue>, Error> {
+    let as_cards = |cards: &[CardSpec]| {
+        cards.iter().map(|card| Venue::as_card(card, options.driver)).collect()
+    };
+    match target {
+        _ if let Some(radeon) = target.radeon() => {
+            let others = radeon.kin_in(profile).into_iter().filter(|it| *it != radeon);
+            Ok([radeon.clone()].into_iter().chain(others).map(Venue::Shim).collect())
+        }
+        Target::Attached(backend) if backend.attached().is_empty() => {
+            Err(Error::NoDevice(backend.without_device()))
+        }
+        Target::Attached(_) => Ok(vec![Venue::Attached]),
+        Target::Simulated(target) if target.is_architecture => {
+            as_cards(&profile::targets::telling_cards(target, profile))
+        }
+        Target::Simulated(target) => as_cards(&target.cards),
+    }
+}
+
 /// Holds the profile against the bundles of the builds that ran.
 fn gate(profile: &Profile, runs: &[CheckedRun]) -> Result<Gate, Error> {
     if profile.cards.values().all(|facts| facts.misses.is_empty()) {
@@ -141,7 +153,8 @@ fn gate(profile: &Profile, runs: &[CheckedRun]) -> Result<Gate, Error> {
     }
     let builds = BTreeSet::from_iter(runs.iter().flat_map(|run| &run.builds));
     let paths = BTreeSet::from_iter(runs.iter().flat_map(|run| &run.bundle_paths));
-    let mut bundles = Vec::from_iter(paths.into_iter().filter_map(|path| Bundle::open(path).ok()));
+    let found = find::in_places(&Vec::from_iter(paths.into_iter().cloned()));
+    let mut bundles = Vec::from_iter(found.into_iter().filter_map(|found| found.bundle.ok()));
     bundles.retain(|bundle| builds.contains(&bundle.manifest().build));
     let used = runs.iter().flat_map(|run| &run.report.bundles).find(|bundle| bundle.used > 0);
     if let Some(used) = used.filter(|_| bundles.is_empty()) {
@@ -162,27 +175,21 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    /// `None` among the cards is the attached device.
     fn run_as(
         &self,
         target: &Target,
-        cards: &[Option<CardSpec>],
+        venues: Vec<Venue>,
         workloads: &[Workload],
         runs: &mut Vec<CheckedRun>,
     ) -> Result<(), Error> {
-        for card in cards {
+        for venue in venues {
             let is_first = runs.is_empty();
-            let machine = card.as_ref().map(|card| {
-                let driver = card.driver(self.options.driver)?;
-                Ok::<_, Error>(Machine { cards: vec![card.clone()], driver, seed: 0 })
-            });
-            let machine = machine.transpose()?;
             for workload in workloads {
                 let setup = Setup {
                     workload,
                     values: &[],
                     backend: target.backend(),
-                    machine: machine.clone(),
+                    venue: venue.clone(),
                     offers_newer_calls: self.options.driver.is_none(),
                     ties: self.options.seeds.is_empty(),
                     effort: Effort::from(self.runner.execute),
@@ -241,7 +248,7 @@ impl Checker<'_> {
         runs: &mut Vec<CheckedRun>,
     ) -> Result<(), Error> {
         for &seed in seeds {
-            setup.machine.iter_mut().for_each(|machine| machine.seed = seed);
+            setup.venue = setup.venue.with_seed(seed);
             let has_failed = runs.iter().any(|run| !run.faults.is_empty());
             let tries = if has_failed { 1 } else { TRIES };
             let (run, has_raced) = self.run_without_detours(&mut setup, tries)?;
@@ -259,7 +266,7 @@ impl Checker<'_> {
             let tunes = (times_itself && !setup.ties || run.report.tuning.measured > 0)
                 && run.faults.is_empty();
             runs.push(run);
-            if setup.machine.is_none() || (self.options.seeds.is_empty() && !tunes) {
+            if setup.venue.is_real() || (self.options.seeds.is_empty() && !tunes) {
                 break;
             }
             setup.is_first = false;
@@ -299,12 +306,14 @@ fn variables(
 fn judge(setup: &Setup, run: &Run) -> CheckedRun {
     let report = run.report();
     let mut faults = Vec::from_iter(run.diagnose().err().map(|error| error.to_string()));
-    let is_ours =
-        run.outcomes().flat_map(|o| &o.devices).any(|d| setup.backend.owns(&d.platform()));
+    let is_ours = run.devices().iter().any(|device| setup.backend.owns(&device.platform()));
+    if run.unstored().iter().any(|it| setup.backend.owns(&it.platform)) {
+        faults.push(format!("{} kernels were compiled as WGSL. {WGSL_ADVICE}", report.wgsl));
+    }
     if faults.is_empty() && (!is_ours || report.bundle + report.jit == 0) {
         faults.push(format!(
             "it launched no kernel that can be frozen for this target. {}",
-            setup.backend.without_kernels()
+            backend::without_kernels(setup.backend, &run.devices())
         ));
     }
     if faults.is_empty() && run.is_cut_short() {
@@ -334,7 +343,7 @@ fn judge(setup: &Setup, run: &Run) -> CheckedRun {
         }
         None => faults.extend(setup.backend.driver_fault(&report).filter(|_| is_ours)),
     }
-    let seed = setup.machine.as_ref().map(|machine| machine.seed);
+    let seed = setup.venue.machine().map(|machine| machine.seed);
     let (program_oldest_driver, rise) = setup.driver_needed(run);
     let dir = setup.workload.dir.as_deref().unwrap_or(Path::new(""));
     CheckedRun {
@@ -345,11 +354,11 @@ fn judge(setup: &Setup, run: &Run) -> CheckedRun {
         warnings: rise
             .filter(|_| setup.offers_newer_calls)
             .into_iter()
-            .chain(run.killings())
+            .chain(run.warnings())
             .collect(),
         program_oldest_driver,
         stand_in: run.journal.clone(),
-        models: run.outcomes().flat_map(|outcome| &outcome.devices).map(Model::of).collect(),
+        models: run.devices().into_iter().map(Model::of).collect(),
         builds: run.processes.iter().filter_map(|process| process.build.clone()).collect(),
         bundle_paths: report.bundles.iter().map(|bundle| dir.join(&bundle.path)).collect(),
         report,

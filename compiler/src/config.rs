@@ -15,6 +15,7 @@ pub const FILE_NAME: &str = "freeze-kernels.toml";
 struct Fields {
     targets: Vec<Spanned<Word>>,
     out: Option<PathBuf>,
+    embed: bool,
     program: Option<PathBuf>,
     execute: Option<Spanned<Word>>,
     profiles: Vec<PathBuf>,
@@ -37,6 +38,7 @@ struct WorkloadFields {
 pub struct Config {
     pub targets: Vec<Target>,
     pub out: Option<PathBuf>,
+    pub embed: bool,
     pub program: Option<PathBuf>,
     pub execute: Option<Execute>,
     pub profiles: Vec<PathBuf>,
@@ -58,7 +60,7 @@ impl Config {
     /// Reads the file. Paths in it, and its workloads' working folder, are the file's folder.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let file = TomlFile::read(path)?;
-        let Fields { targets, out, program, execute, profiles, mut cargo, workloads } =
+        let Fields { targets, out, embed, program, execute, profiles, mut cargo, workloads } =
             file.parse()?;
         let path = std::path::absolute(path).map_err(Error::io("find", path))?;
         let base = path.parent().unwrap_or(&path);
@@ -90,6 +92,7 @@ impl Config {
         Ok(Self {
             targets: targets.iter().map(target).collect::<Result<Vec<_>, _>>()?.concat(),
             out: out.map(|out| base.join(out)),
+            embed,
             program: program
                 .map(|program| if is_path(&program) { base.join(program) } else { program }),
             execute: execute.map(|word| file.value(&word, str::parse)).transpose()?,

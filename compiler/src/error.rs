@@ -70,6 +70,20 @@ pub enum Error {
     LacksNewerCall { run: String, driver: DriverVersion, call: String },
     #[error("{0}")]
     NoDevice(&'static str),
+    #[error("cannot answer as a Radeon: {0}")]
+    NoMesa(String),
+    #[error(
+        "{0} is no Radeon that Mesa's shim answers as, and another family's bundle would not serve it. \
+         `freeze-kernels targets` lists them; freeze for any other on the card, with --target vulkan"
+    )]
+    UnknownRadeon(String),
+    #[error("{run} failed for want of a device that this target does not give it. {advice}")]
+    WrongTarget { run: String, advice: &'static str },
+    #[error(
+        "nothing can be embedded in {}. Name an ELF executable or library that is not compressed, \
+         and whose frozen-kernels is as new as this tool", .0.display()
+    )]
+    CannotEmbed(PathBuf),
     #[error("the stand-in driver cannot run here: {0}")]
     StandIn(String),
     #[error("{0}")]
@@ -140,6 +154,7 @@ impl Error {
             Usage(_)
                 | UnknownTarget { .. }
                 | UnknownArchitecture(_)
+                | UnknownRadeon(_)
                 | RustTriple(_)
                 | DriverTooOld { .. }
                 | Mistake { .. }

@@ -1,9 +1,9 @@
 //! A lane: one device that a freeze records as, and what its runs have left.
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Venue};
 use crate::profile::settle::Races;
 use crate::spool::{Spool, Stock};
-use crate::stand_in::{Machine, RecentCall};
+use crate::stand_in::RecentCall;
 use crate::target::CardSpec;
 use frozen_kernels_bundle::profile::Profile;
 use frozen_kernels_bundle::{BuildId, Key, Manifest, Tuning};
@@ -14,8 +14,7 @@ use std::time::Duration;
 
 pub struct Lane {
     pub backend: &'static dyn Backend,
-    /// `None` for the real device.
-    pub machine: Option<Machine>,
+    pub venue: Venue,
     pub spool: Spool,
     pub role: Role,
     /// The kernels that its spool was given, by another lane or by the bundle that is appended to.
@@ -39,19 +38,14 @@ pub enum Role {
 }
 
 impl Lane {
-    pub fn new(
-        backend: &'static dyn Backend,
-        machine: Option<Machine>,
-        role: Role,
-        dir: PathBuf,
-    ) -> Self {
+    pub fn new(backend: &'static dyn Backend, venue: Venue, role: Role, dir: PathBuf) -> Self {
         let (given, appends, earlier_winners, recording) = Default::default();
         let spool = Spool::new(dir, backend);
-        Self { backend, machine, spool, role, given, appends, earlier_winners, recording }
+        Self { backend, venue, spool, role, given, appends, earlier_winners, recording }
     }
 
     pub fn device_name(&self) -> &str {
-        self.card().map_or(self.backend.name(), |card| &card.name)
+        self.venue.card_name().unwrap_or(self.backend.name())
     }
 
     /// Whether `profile` has a say in its races.
@@ -61,7 +55,7 @@ impl Lane {
 
     /// The card that the stand-in answers as.
     pub fn card(&self) -> Option<&CardSpec> {
-        self.machine.as_ref()?.cards.first()
+        self.venue.machine()?.cards.first()
     }
 
     pub fn recorded(&self, build: &BuildId) -> Option<&Recorded> {
@@ -95,6 +89,8 @@ pub type Recording = BTreeMap<BuildId, Recorded>;
 pub struct Recorded {
     pub object: PathBuf,
     pub rejected: BTreeSet<Key>,
+    /// Its device, if CubeCL stored none of its kernels, as on WGSL.
+    pub unstored: Option<Manifest>,
     /// With pruning, the kernels that the winners need.
     pub needed: Option<BTreeSet<Key>>,
     pub races: Races,

@@ -11,6 +11,9 @@ use std::path::PathBuf;
 pub struct FreezeOptions {
     /// The folder for the bundles. By default `<executable>.kernels`.
     pub out: Option<PathBuf>,
+    /// Put the bundles into the executable, in place of a folder. One that holds some already gets
+    /// them without this, unless there is an `out`.
+    pub embed: bool,
     /// The driver to record as. By default the target's oldest, whose PTX all later ones load, with
     /// any newer call that the program makes.
     pub driver: Option<DriverVersion>,
@@ -28,7 +31,7 @@ pub struct FreezeOptions {
     pub profiles: Vec<PathBuf>,
     /// How many programs and assemblers run at once. By default one a core.
     pub jobs: Option<NonZero<usize>>,
-    /// A folder that keeps assembled code between freezes, and the work of one that is interrupted.
+    /// A folder that keeps assembled code between freezes, and the work of one that ends midway.
     pub assembly_cache: Option<PathBuf>,
     /// Discard the work of an unfinished freeze, in place of resuming it.
     pub fresh: bool,

@@ -7,11 +7,13 @@ use crate::spool::Stock;
 use crate::staging::Staging;
 use crate::stand_in::RecentCall;
 use crate::target::{CardSpec, Simulated};
-use crate::{Error, backend};
+use crate::{Error, Target, backend};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_bundle::profile::Profile;
-use frozen_kernels_bundle::{BuildId, Bundle, CardSet, Code, Kernel, Key, Kind, Manifest, Writer};
-use frozen_kernels_host::cache::Shelf;
+use frozen_kernels_bundle::{
+    BuildId, Bundle, CardSet, Code, Kernel, Key, Kind, Manifest, Tuning, Writer, slug,
+};
+use frozen_kernels_host::cache::{Cache, Shelf};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -167,35 +169,48 @@ impl Draft {
 
     /// The bundle of one device's shelves of real kernels, with what it measured.
     pub fn of_device(stocks: &[Stock], modules: &Modules) -> Self {
-        let manifest @ Manifest { build, target, platform, .. } = &stocks[0].shelf.manifest;
-        let (mut draft, card) = (Self::new(manifest.clone(), modules), CardSet::only(0));
-        let add = |stock| draft.add_stock(stock, card, |_| true, modules);
+        let manifest = &stocks[0].shelf.manifest;
+        let mut draft = Self::new(manifest.clone(), modules);
+        let add = |stock| draft.add_stock(stock, CardSet::only(0), |_| true, modules);
         draft.assembly_time = stocks.iter().map(add).sum();
-        let tunings = stocks[0].cache.tunings(build).into_iter().filter(|(measured, _)| {
-            measured.target == *target
-                && measured.platform.device_names() == platform.device_names()
-        });
-        tunings.for_each(|(_, tuning)| draft.writer.add_tuning(card, tuning));
+        measured(stocks[0].cache, manifest)
+            .for_each(|it| draft.writer.add_tuning(CardSet::only(0), it));
         draft
     }
 
-    /// The bundles of a lane that ran on real devices: one a device.
-    pub fn attached(
+    /// The bundles of a lane that ran on a real driver: one a device. On Mesa's shim, the only tuning
+    /// results are the profile's.
+    pub fn with_driver(
+        target: &Target,
         lane: &Lane,
         build: &BuildId,
-        recorded: &Recorded,
+        profile: &Profile,
         modules: &Modules,
     ) -> Result<Vec<Self>, Error> {
-        let mut drafts = Vec::new();
-        for stock in lane.stocks(build) {
-            let mut draft = Self::of_device(std::slice::from_ref(&stock), modules);
+        let Some(recorded) = lane.recorded(build) else { return Ok(Vec::new()) };
+        let (card, cache, stocks) = (CardSet::only(0), lane.spool.cache(), lane.stocks(build));
+        let draft_of = |manifest: &Manifest, stock: Option<&Stock>| {
+            let (target, tunings) = match (lane.venue.card_name(), lane.role) {
+                (None, _) => (manifest.target.clone(), measured(cache, manifest).collect()),
+                (Some(name), Role::Tuned) => {
+                    (format!("{}-{}", target.name(), slug(name)), recorded.races.to_ship(profile))
+                }
+                (Some(_), _) => (target.name().into(), Vec::new()),
+            };
+            let mut draft = Self::new(Manifest { target, ..manifest.clone() }, modules);
+            tunings.into_iter().for_each(|tuning| draft.writer.add_tuning(card, tuning));
+            if let Some(stock) = stock {
+                draft.assembly_time = draft.add_stock(stock, card, |_| true, modules);
+                draft.add_rejected(recorded, &stock.shelf, card);
+            }
             draft.compile_time = recorded.compile_time;
-            let driver_part = lane.backend.pack_driver_part(&mut draft.writer, stock.cache);
-            driver_part.map_err(Error::bundle(lane.spool.dir()))?;
-            draft.add_rejected(recorded, &stock.shelf, CardSet::only(0));
-            drafts.push(draft);
+            let driver_part = lane.backend.pack_driver_part(&mut draft.writer, cache);
+            driver_part.map(|_| draft).map_err(Error::bundle(lane.spool.dir()))
+        };
+        match &recorded.unstored {
+            Some(manifest) if stocks.is_empty() => Ok(vec![draft_of(manifest, None)?]),
+            _ => stocks.iter().map(|stock| draft_of(&stock.shelf.manifest, Some(stock))).collect(),
         }
-        Ok(drafts)
     }
 
     /// Puts what the bundle at `path` holds under this one, if there is such a file.
@@ -264,6 +279,16 @@ impl Packed {
         let lack = backend::details_of(&self.manifest.platform)?.shortfall(self.driver_files)?;
         Some(format!("{} {lack}", self.path.display()))
     }
+}
+
+/// What `cache` holds of the results that the device of `manifest` has measured.
+fn measured(cache: &Cache, manifest: &Manifest) -> impl Iterator<Item = Tuning> {
+    let is_its_own = |other: &Manifest| {
+        other.target == manifest.target
+            && other.platform.device_names() == manifest.platform.device_names()
+    };
+    let tunings = cache.tunings(&manifest.build).into_iter();
+    tunings.filter(move |(other, _)| is_its_own(other)).map(|(_, tuning)| tuning)
 }
 
 /// Serialises a path that may not be Unicode.

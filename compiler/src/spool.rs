@@ -47,6 +47,10 @@ impl Spool {
         self.cache.dir()
     }
 
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
     /// The kernels of every build.
     pub fn all(&self) -> Vec<Stock<'_>> {
         self.ours(self.cache.all_shelves())
@@ -111,14 +115,15 @@ impl Spool {
         Ok(())
     }
 
-    /// A spool in the empty folder `dir` whose shelves are links to ours. Runs on several views see
+    /// A spool in the empty folder `dir` whose shelves and driver's folders are links to ours. Runs on several views see
     /// each other's kernels at once, and none of each other's tuning results.
     pub fn view(&self, dir: &Path) -> Result<Self, Error> {
         let view = Self::new(dir.to_owned(), self.backend);
-        for Stock { shelf, .. } in self.all() {
-            let link = dir.join(shelf.dir().strip_prefix(self.dir()).expect("it is ours"));
+        let shelves = self.all().into_iter().map(|stock| stock.shelf.dir().to_owned());
+        for shared in shelves.chain(self.cache.driver_dirs()) {
+            let link = dir.join(shared.strip_prefix(self.dir()).expect("it is ours"));
             let linked = fs::create_dir_all(link.parent().expect("it is in the view"))
-                .and_then(|()| std::os::unix::fs::symlink(shelf.dir(), &link));
+                .and_then(|()| std::os::unix::fs::symlink(&shared, &link));
             linked.map_err(Error::io("write to", dir))?;
         }
         Ok(view)

@@ -4,7 +4,8 @@ pub use crate::backend::cuda::cards::{CardSpec, Simulated};
 pub use crate::backend::cuda::catalog;
 
 use crate::backend::cuda::target_file;
-use crate::backend::{self, Backend};
+use crate::backend::vulkan::radeon::{self, Radeon};
+use crate::backend::{self, Backend, named_radeon};
 use crate::{Error, toml_file};
 use catalog::CATALOG;
 use std::path::Path;
@@ -17,7 +18,7 @@ const ALL: &str = "all";
 pub enum Target {
     /// Cards that the stand-in driver answers as.
     Simulated(Simulated),
-    /// The real device of a back end.
+    /// The real device of a back end, or a Radeon, whose real driver runs without the device.
     Attached(&'static dyn Backend),
 }
 
@@ -45,13 +46,18 @@ impl Target {
             .or_else(|| CATALOG.named_cards(text));
         match (known.filter(|_| !is_path), arch) {
             (Some(known), _) => Ok(Self::Simulated(known)),
+            _ if let Some(radeon) = named_radeon::find(text).filter(|_| !is_path) => {
+                Ok(Self::Attached(radeon))
+            }
             _ if is_path || base.join(text).is_file() => {
                 target_file::read(&base.join(text)).map(Self::Simulated)
             }
             (_, Some(arch)) => Err(Error::UnknownArchitecture(arch)),
+            _ if radeon::is_meant(text) => Err(Error::UnknownRadeon(text.into())),
             _ if is_rust_triple(text) => Err(Error::RustTriple(text.into())),
             _ => {
                 let others = backend::ALL.iter().map(|backend| backend.name()).chain([ALL]);
+                let others = others.chain(radeon::all().map(|(name, _)| name));
                 let names = CATALOG.names().chain(others.map(String::from));
                 Err(Error::UnknownTarget {
                     text: text.into(),
@@ -89,8 +95,15 @@ impl Target {
     pub fn backend(&self) -> &'static dyn Backend {
         match self {
             Self::Simulated(_) => &backend::Cuda,
+            Self::Attached(_) if self.radeon().is_some() => &backend::Vulkan,
             Self::Attached(backend) => *backend,
         }
+    }
+
+    /// The card that RADV answers as, if it is a Radeon.
+    pub(crate) fn radeon(&self) -> Option<Radeon> {
+        let Self::Attached(backend) = self else { return None };
+        Radeon::of_target(backend.name())
     }
 }
 
@@ -126,6 +139,20 @@ mod tests {
         assert_eq!(cards("A40"), ("a40".into(), vec![84]));
         assert_eq!(cards("GTX 1660 Ti"), ("gtx1660-ti".into(), vec![24]));
         assert_eq!(cards("a100 1g.10gb"), ("a100-1g.10gb".into(), vec![14]));
+    }
+
+    #[test]
+    fn radeons_resolve_as_people_type_them() {
+        let parse = |text| Target::parse(text, Path::new(""));
+        for text in ["rx6800", "RX 6800", "Radeon RX-6800", "AMD Radeon RX 6800"] {
+            assert_eq!(parse(text).unwrap().name(), "rx6800");
+        }
+        for (name, radeon) in radeon::all() {
+            let target = parse(name).unwrap();
+            assert_eq!((target.name(), target.backend().name()), (name, "vulkan"));
+            assert_eq!(target.radeon(), Some(radeon));
+        }
+        assert!(matches!(parse("rx6700"), Err(Error::UnknownRadeon(_))));
     }
 
     #[test]

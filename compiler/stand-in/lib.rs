@@ -5,5 +5,8 @@
 
 mod driver;
 mod ptx;
+// A library of its own. It stands here to be linted.
+#[cfg(test)]
+mod radv_front;
 mod settings;
 mod work;

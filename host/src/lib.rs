@@ -22,7 +22,8 @@ pub use protocol::{event, report, session};
 #[doc(hidden)]
 pub use {
     backend::cuda::libdevice,
-    program::{linked, profile_file},
+    backend::vulkan::options as spirv_options,
+    program::{embedded, linked, profile_file},
     protocol::in_place,
     system::{lifeline, lock, scratch, shared_file},
 };

@@ -11,6 +11,9 @@
 //!
 //! [`Builder`] sets in code what the `FROZEN_KERNELS_*` variables set.
 //!
+//! The `spirv` feature turns CubeCL's SPIR-V compiler on. Without it wgpu compiles to WGSL, which
+//! cannot be frozen.
+//!
 //! There is one package for each minor version of CubeCL, all with this interface:
 //! `frozen-kernels` for 0.11 and Burn 0.22, and `frozen-kernels-cubecl-0-12` for 0.12 and Burn 0.23.
 #![warn(missing_docs)]
@@ -49,11 +52,12 @@ pub fn is_freezing() -> bool {
     frozen_kernels_link::is_freezing()
 }
 
-/// Whether the CUDA driver is the stand-in, as under `freeze-kernels`, `run` and `check` for a
-/// named target. Its timings are made up, and beyond its budget it skips kernels. Unlike
-/// [`is_freezing`], this is false on a real device.
+/// Whether the device only pretends, as under `freeze-kernels`, `run` and `check` for a named
+/// target. Its timings are made up. For CUDA it skips kernels beyond its budget, and as a Radeon it
+/// runs none. Unlike [`is_freezing`], this is false on a real device.
 pub fn is_stand_in() -> bool {
-    frozen_kernels_link::backend::cuda::stand_in::is_in_use()
+    use frozen_kernels_link::backend::{cuda, vulkan};
+    vulkan::is_on_shim() || cuda::stand_in::is_in_use()
 }
 
 /// The disk cache's folder unless one is chosen. `None` for a user without a home.

@@ -77,3 +77,26 @@ fn small_program(site: &Site) {
     figure("A launch without the runtime", without, "ns");
     target("Added cost of a launch, once linked", (with / without - 1.0) * 100.0, "%", AtMost(1.0));
 }
+
+pub fn measure_embedded() {
+    let [separate, embedded] = ["", "--embed"].map(|option| {
+        let site = Site::with(&["fixture"]);
+        site.tool(&format!("{A10G} {option} -- {DENOISE}")).ok();
+        site.tool(&format!("--target all --execute none {option} --append -- ./fixture scale:1"))
+            .ok();
+        site
+    });
+    let start = |site: &Site| all_from(Origin::Bundle, site, &mut on_card(site, DENOISE));
+    let launch = |site: &Site| {
+        let mut command = on_card(site, "./fixture scale:1 sleep:1200 launch-time:10000");
+        let output = command.env("CUDA_PATH", "/nonexistent").run().ok().stdout;
+        output.lines().last().unwrap().parse().unwrap()
+    };
+    let [beside, inside] = medians(101, [&|| start(&separate), &|| start(&embedded)]);
+    let [quiet, traced] = medians(5, [&|| launch(&separate), &|| launch(&embedded)]);
+    figure("Bundles beside the executable, host time", beside * 1e3, "ms");
+    figure("Embedded, host time", inside * 1e3, "ms");
+    target("Embedded against separate", inside / beside, "x", AtMost(1.05));
+    figure("A launch with no toolkit, and libdevice beside the executable", quiet, "ns");
+    figure("The same with libdevice embedded", traced, "ns");
+}

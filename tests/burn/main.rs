@@ -1,5 +1,6 @@
 //! The Burn examples. `scripts/test --full` runs these.
 
+use frozen_kernels_bundle::{Bundle, Kind};
 use frozen_kernels_tests::{Run, Site, as_stranger, variable};
 
 /// A freeze uses none of these.
@@ -94,6 +95,20 @@ fn on_vulkan_a_later_build_measures_nothing_with_the_profile_of_an_earlier_one()
     let later = site.command(line).run().warns(&[]);
     assert_eq!((later.stdout, site.report().paid), (earlier.stdout, 0));
     site.tool(&format!("check {options} --deny-tuning -- {line}")).ok().says("frozen now");
+}
+
+/// This family has subgroups and matrices, which lavapipe lacks.
+#[test]
+fn as_a_radeon_neither_cubecl_nor_the_driver_compiles() {
+    let (site, line) = (site_with_model(), "./embed --model model --device vulkan --half hello");
+    println!("{}", site.tool(&format!("--quiet --target rx7900xtx -- {line}")).ok().stdout);
+    site.tool(&format!("check --quiet --target w7900 -- {line}")).ok().says("in 4 runs");
+
+    let bundle = Bundle::open(&site.path("embed.kernels/rx7900xtx.fkb")).unwrap();
+    let code = |entry| bundle.read(&bundle.kernel(&entry).unwrap().portable.blob).unwrap();
+    let extension = b"SPV_KHR_cooperative_matrix";
+    let mut modules = bundle.entries(Kind::KERNEL).map(code);
+    assert!(modules.any(|module| module.windows(extension.len()).any(|it| it == extension)));
 }
 
 #[test]

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use std::process::Command;
 
 const LIBRARY: &str = "nvvm/libdevice/libdevice.10.bc";
-const TANGENTS: &str = "[0, 785, 1107, 1249]";
+pub const TANGENTS: &str = "[0, 785, 1107, 1249]";
 
 /// The fixture on a read-only machine, where any toolkit in the usual places is hidden.
-fn without_toolkit(site: &Site, steps: &str) -> Command {
-    let mounts =
-        ["--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/usr/local", "--tmpfs", "/opt"];
-    let mut command = as_stranger(site, &mounts, &format!("./fixture {steps}"));
+pub fn without_toolkit(site: &Site, steps: &str) -> Command {
+    let mounts = "--ro-bind / / --dev /dev --tmpfs /usr/local --perms 1777 --tmpfs /opt";
+    let mut command =
+        as_stranger(site, &Vec::from_iter(mounts.split(' ')), &format!("./fixture {steps}"));
     command.envs(site.machine("a10g")).env_remove("CUDA_PATH").env_remove("FROZEN_KERNELS_REPORT");
     command
 }

@@ -9,6 +9,8 @@ mod container;
 mod contracts;
 mod devices;
 mod docs;
+mod driver_cache;
+mod embedding;
 mod executing;
 mod freezing;
 mod identity;
@@ -19,6 +21,7 @@ mod operating;
 mod processes;
 mod profiles;
 mod profiling;
+mod radeons;
 mod ranges;
 mod releasing;
 mod resuming;
@@ -27,11 +30,14 @@ mod storage;
 mod tools;
 mod tuning;
 mod vulkan;
+mod wgsl;
 
 use frozen_kernels_bundle::profile::Facts;
-use frozen_kernels_bundle::{BlobRef, Bundle, Kernel, Kind, Manifest, Writer};
-use frozen_kernels_tests::{Run, Site};
-use std::path::Path;
+use frozen_kernels_bundle::{
+    BlobRef, Bundle, Kernel, Kind, Manifest, Platform, Writer, vulkan as vulkan_format,
+};
+use frozen_kernels_tests::{Run, Site, files_below};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -85,6 +91,17 @@ fn signal(pid: u32, signal: i32) {
 
 fn is_running(pid: &str) -> bool {
     std::fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|line| !line.is_empty())
+}
+
+fn vulkan_device(manifest: &mut Manifest) -> &mut vulkan_format::Device {
+    let Platform::Vulkan(device) = &mut manifest.platform else { panic!("not a Vulkan bundle") };
+    device
+}
+
+/// The bundle of `program` for the attached Vulkan device.
+fn vulkan_bundle(site: &Site, program: &str) -> PathBuf {
+    let is_it = |file: &PathBuf| file.file_name().unwrap().to_string_lossy().starts_with("vulkan-");
+    files_below(&site.path(format!("{program}.kernels"))).into_iter().find(is_it).unwrap()
 }
 
 /// Flips a bit in the part of a bundle's first kernel that `part` picks.

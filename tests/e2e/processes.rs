@@ -16,8 +16,8 @@ fn forked_workers_each_explain_their_own_misses() {
 #[test]
 fn forked_workers_keep_the_drivers_folder_until_the_last_has_left() {
     let site = frozen("vulkan", "vulkan many:3");
-    let outcome =
-        site.command("./fixture fork:3 vulkan scale:1 take-turn many:3 live").run().warns(&[]);
+    let mut workers = site.command("./fixture fork:3 vulkan scale:1 take-turn many:3 live");
+    let outcome = workers.env("XDG_CACHE_HOME", "/dev/null/none").run().warns(&[]);
     for line in outcome.stdout.lines().filter(|line| line.starts_with('{')) {
         let report: frozen_kernels::Report = serde_json::from_str(line).unwrap();
         assert!(report.bundle == 3 && report.driver.compiled == 0, "{report:?}");

@@ -1,25 +1,11 @@
 //! Vulkan, where kernels really run.
 
-use crate::{damage, rewrite};
-use frozen_kernels_bundle::vulkan::{Device, Properties};
-use frozen_kernels_bundle::{Kind, Manifest, Platform};
+use crate::{damage, rewrite, vulkan_bundle, vulkan_device};
+use frozen_kernels_bundle::Kind;
+use frozen_kernels_bundle::vulkan::Properties;
 use frozen_kernels_host::session::{self, Request, Session};
-use frozen_kernels_tests::{Run, Site, files_below};
+use frozen_kernels_tests::{Run, Site};
 use std::fs;
-use std::path::PathBuf;
-
-fn device(manifest: &mut Manifest) -> &mut Device {
-    let Platform::Vulkan(device) = &mut manifest.platform else { panic!("not a Vulkan bundle") };
-    device
-}
-
-fn bundle_of(site: &Site, program: &str) -> PathBuf {
-    let files = files_below(&site.path(format!("{program}.kernels")));
-    files
-        .into_iter()
-        .find(|file| file.file_name().unwrap().to_string_lossy().starts_with("vulkan-"))
-        .unwrap()
-}
 
 /// Runs `line` in every way that it can get its kernels. Returns the one output of them all.
 fn output_in_every_way(program: &str, line: &str, kernels: u64) -> Vec<u8> {
@@ -44,7 +30,7 @@ fn output_in_every_way(program: &str, line: &str, kernels: u64) -> Vec<u8> {
 
     site.tool(&format!("--target vulkan -- {line}")).ok();
     site.tool(&format!("check --target vulkan -- {line}")).ok();
-    let path = bundle_of(&site, program);
+    let path = vulkan_bundle(&site, program);
     let whole = fs::read(&path).unwrap();
     let (origins, driver) = run("off", &[]);
     assert!(origins == [kernels, 0, 0] && driver.linked > 0 && driver.compiled == 0, "{driver:?}");
@@ -59,7 +45,11 @@ fn output_in_every_way(program: &str, line: &str, kernels: u64) -> Vec<u8> {
     assert_eq!((origins, damaged.linked), ([kernels - 1, 0, 1], driver.linked - 1));
 
     fs::write(&path, &whole).unwrap();
-    rewrite(&path, |manifest| device(manifest).driver.uuid[0] ^= 1, |_, kernel| Some(kernel));
+    rewrite(
+        &path,
+        |manifest| vulkan_device(manifest).driver.uuid[0] ^= 1,
+        |_, kernel| Some(kernel),
+    );
     let (origins, driver) = run("off", &["another build of"]);
     assert!(
         origins == [kernels, 0, 0]
@@ -136,10 +126,12 @@ fn spirv_still_hits_where_the_drivers_part_cannot() {
     nowhere_to_write.env_remove("FROZEN_KERNELS_REPORT").env("XDG_RUNTIME_DIR", "/dev/shm");
     nowhere_to_write.run().warns(&["no writable folder"]).says(r#""bundle":1,"disk":0,"jit":0"#);
 
-    let path = bundle_of(&site, "fixture");
+    let path = vulkan_bundle(&site, "fixture");
     rewrite(
         &path,
-        |manifest| device(manifest).driver.cpu.as_mut().expect("a software device").cores += 1,
+        |manifest| {
+            vulkan_device(manifest).driver.cpu.as_mut().expect("a software device").cores += 1
+        },
         |_, k| Some(k),
     );
     site.tool(&format!("check --target vulkan -- {line}")).exits(1).says("cores: ");
@@ -149,8 +141,8 @@ fn spirv_still_hits_where_the_drivers_part_cannot() {
 fn spirv_for_other_properties_is_not_used() {
     let site = crate::frozen("vulkan", "vulkan scale:3");
     rewrite(
-        &bundle_of(&site, "fixture"),
-        |manifest| device(manifest).properties = Some(Properties([7; 8])),
+        &vulkan_bundle(&site, "fixture"),
+        |manifest| vulkan_device(manifest).properties = Some(Properties([7; 8])),
         |_, k| Some(k),
     );
     site.command("./fixture vulkan scale:3").run().warns(&["properties 0707"]).says("[0, 3, 6, 9]");
@@ -178,16 +170,47 @@ fn check_and_strict_mode_work_on_the_device() {
         .says("needs the device");
 }
 
-/// The driver compiles a WGSL kernel again in most runs, so its cache alone would not pay.
 #[test]
-fn a_program_on_wgsl_is_told_which_feature_to_turn_on() {
+fn spirv_for_other_options_is_not_used() {
+    let site = crate::frozen("vulkan", "vulkan scale:3");
+    // Under Vulkan 1.2 the device has the same properties, and an older SPIR-V.
+    let older = |origins, warnings: &[&str]| {
+        let mut command = site.command("./fixture vulkan scale:3");
+        command.env("MESA_VK_VERSION_OVERRIDE", "1.2").env("FROZEN_KERNELS_CACHE", "cache");
+        command.run().warns(warnings).says("[0, 3, 6, 9]");
+        assert_eq!(site.origins(), origins);
+    };
+    older([0, 0, 1], &["with properties"]);
+    older([0, 1, 0], &["with properties"]);
+    fs::remove_dir_all(site.path("fixture.kernels")).unwrap();
+    site.command("./fixture vulkan scale:3").env("FROZEN_KERNELS_CACHE", "cache").run().ok();
+    assert_eq!(site.origins(), [0, 0, 1]);
+}
+
+#[test]
+fn a_device_that_opens_late_hits() {
+    let site = crate::frozen("vulkan", "vulkan scale:3");
+    site.tool("--target a10g -- ./fixture scale:1").ok();
+    site.on("a10g", "./fixture cuda:0 scale:1 sleep:1600 vulkan open sleep:600 scale:3")
+        .run()
+        .warns(&[]);
+    assert_eq!(site.origins(), [2, 0, 0]);
+}
+
+#[test]
+fn a_wrong_target_names_the_right_one() {
     let site = Site::with(&["fixture"]);
     for command in ["", "check"] {
-        let line = format!("{command} --target vulkan -- ./fixture wgsl:3");
-        site.tool(&line).exits(1).says("`vulkan` feature");
+        let tool = |rest| site.command(&format!("freeze-kernels {command} --target {rest}"));
+        tool("a10g -- ./fixture vulkan scale:1")
+            .run()
+            .exits(1)
+            .says("Freeze it with --target vulkan");
+        let mut no_device = tool("a10g -- ./fixture vulkan scale:1");
+        no_device.env("VK_DRIVER_FILES", "/nonexistent").env("VK_ICD_FILENAMES", "/nonexistent");
+        no_device.run().exits(1).says("for want of a device").says("--target rx6800");
+        tool("vulkan -- ./fixture cuda:0 scale:1").run().exits(1).says("BURN_DEVICE=wgpu");
     }
-    assert!(!site.path("fixture.kernels").exists());
-    site.command("./fixture wgsl:3").run().warns(&[]).says("[0, 3, 6, 9]");
 }
 
 #[test]

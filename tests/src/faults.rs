@@ -39,17 +39,30 @@ impl Site {
 
     /// The variables for a lavapipe on which no wait times out.
     pub fn patient_vulkan(&self) -> [(&'static str, PathBuf); 2] {
+        self.behind_a_front("patient", false)
+    }
+
+    /// The same for one on which CubeCL falls back to WGSL.
+    pub fn weak_vulkan(&self) -> [(&'static str, PathBuf); 2] {
+        self.behind_a_front("weak", true)
+    }
+
+    fn behind_a_front(&self, name: &str, is_weak: bool) -> [(&'static str, PathBuf); 2] {
+        let (front, json) = (format!("{name}.so"), format!("{name}.json"));
         let original = variable("VK_DRIVER_FILES");
         let mut manifest: serde_json::Value =
             serde_json::from_slice(&std::fs::read(&original).unwrap()).unwrap();
         let library = &mut manifest["ICD"]["library_path"];
         let driver = original.with_file_name(library.as_str().unwrap());
-        let mut compile = self.command("cc -shared -fPIC -o patient.so");
-        compile.arg(format!("-DDRIVER={driver:?}")).arg(root().join("tests/programs/patient.c"));
+        let mut compile =
+            self.command(&format!("cc -shared -fPIC -o {front} -DWEAK={}", u8::from(is_weak)));
+        compile
+            .arg(format!("-DDRIVER={driver:?}"))
+            .arg(root().join("tests/programs/vulkan_front.c"));
         compile.run().ok();
-        *library = self.path("patient.so").to_str().into();
-        self.write("patient.json", manifest.to_string());
-        ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, self.path("patient.json")))
+        *library = self.path(front).to_str().into();
+        self.write(&json, manifest.to_string());
+        ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, self.path(&json)))
     }
 
     /// Takes the calls that faults have met since the last call.

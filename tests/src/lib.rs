@@ -20,8 +20,14 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 /// The variables of `scripts/env.sh` that programs need. All others are cleared.
-const KEPT: [&str; 5] =
-    ["PATH", "CUDA_PATH", "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "__EGL_VENDOR_LIBRARY_FILENAMES"];
+const KEPT: [&str; 6] = [
+    "PATH",
+    "CUDA_PATH",
+    "FREEZE_KERNELS_MESA",
+    "VK_DRIVER_FILES",
+    "VK_ICD_FILENAMES",
+    "__EGL_VENDOR_LIBRARY_FILENAMES",
+];
 
 /// The checkout.
 pub fn root() -> &'static Path {

@@ -2,6 +2,8 @@
 
 pub mod cuda;
 mod model;
+#[doc(hidden)]
+pub mod radeon;
 pub mod vulkan;
 
 pub use model::Model;
@@ -52,9 +54,12 @@ impl Platform {
             (Self::Vulkan(frozen), Device::Vulkan(device)) => frozen.fit(device),
             _ => None,
         };
-        cards.ok_or_else(|| Mismatch::Architecture {
-            frozen: self.to_string(),
-            running: device.to_string(),
+        cards.ok_or_else(|| {
+            let [frozen, running] = match (self, device) {
+                (Self::Vulkan(frozen), Device::Vulkan(device)) => frozen.contrast(device),
+                _ => [self.to_string(), device.to_string()],
+            };
+            Mismatch::Architecture { frozen, running }
         })
     }
 
@@ -171,7 +176,10 @@ impl Device {
                 format!("{arch}-gtx")
             }
             Self::Cuda(device) => device.arch.to_string(),
-            Self::Vulkan(_) => "vulkan".into(),
+            Self::Vulkan(device) => {
+                let family = device.chip().and_then(radeon::Family::of_chip);
+                family.map_or("vulkan", |family| family.names[0]).into()
+            }
         }
     }
 

@@ -13,7 +13,8 @@ pub struct Device {
     pub vendor: u32,
     /// Its device id.
     pub id: u32,
-    /// CubeCL's hash of its features and limits. Only a compiled kernel reveals it.
+    /// A hash of its features and limits, and of the options that CubeCL compiles with for it.
+    /// Only a compiled kernel reveals it.
     pub properties: Option<Properties>,
     /// Its driver.
     pub driver: Driver,
@@ -90,10 +91,30 @@ impl Device {
         self.name.split(" (").next().unwrap_or(&self.name)
     }
 
+    /// A Radeon's family, as RADV names it: `AMD Radeon RX 6800 (RADV NAVI21)` is `NAVI21`.
+    #[doc(hidden)]
+    pub fn chip(&self) -> Option<&str> {
+        self.name.split_once("(RADV ")?.1.split([' ', ')']).next()
+    }
+
+    /// Whether one driver compiles the same code for both. RADV's cache goes by the family alone.
+    #[doc(hidden)]
+    pub fn is_kin_of(&self, other: &Self) -> bool {
+        let is_same_chip = self.chip().is_some() && self.chip() == other.chip();
+        self.vendor == other.vendor && (self.id == other.id || is_same_chip)
+    }
+
     pub(crate) fn fit(&self, device: &Self) -> Option<CardSet> {
         let other_properties = self.properties.zip(device.properties).is_some_and(|(a, b)| a != b);
-        let fits = (self.vendor, self.id) == (device.vendor, device.id) && !other_properties;
-        fits.then(|| CardSet::only(0))
+        (self.is_kin_of(device) && !other_properties).then(|| CardSet::only(0))
+    }
+
+    /// How the two are named when `running` does not fit. A driver decides a device's properties.
+    pub(crate) fn contrast(&self, running: &Self) -> [String; 2] {
+        [self, running].map(|device| match self.is_kin_of(running) {
+            true => format!("{device} under {}", device.driver.version),
+            false => device.to_string(),
+        })
     }
 
     pub(crate) fn unite(&mut self, other: &Self) -> Result<Vec<usize>, Error> {

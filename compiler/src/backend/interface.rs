@@ -58,6 +58,9 @@ pub trait Details: Backend {
     /// The language of its portable code.
     fn language(&self) -> Language;
 
+    /// What to tell a user whose program opens this back end, under a target of another.
+    fn how_to_choose(&self) -> &'static str;
+
     /// Why a driver that is installed shows no device, and what to do.
     fn obstacle(&self) -> Option<&'static str> {
         None

@@ -2,17 +2,21 @@
 
 pub(crate) mod cuda;
 mod interface;
+mod loader;
+pub(crate) mod named_radeon;
 mod toolchain;
-mod vulkan;
+mod venue;
+pub(crate) mod vulkan;
 
 pub use cuda::Cuda;
 pub use interface::Backend;
 pub(crate) use interface::{Details, Language, Loadable};
 pub(crate) use toolchain::{Bench, Finished, Toolchain};
+pub(crate) use venue::Venue;
 pub use vulkan::Vulkan;
 
 use crate::Error;
-use frozen_kernels_bundle::Platform;
+use frozen_kernels_bundle::{Device, Platform};
 use toolchain::Plain;
 
 const BUILT_IN: [&dyn Details; 2] = [&Cuda, &Vulkan];
@@ -27,6 +31,19 @@ pub fn of(platform: &Platform) -> Option<&'static dyn Backend> {
 
 pub(crate) fn details_of(platform: &Platform) -> Option<&'static dyn Details> {
     BUILT_IN.into_iter().find(|backend| backend.owns(platform))
+}
+
+/// What to tell a user whose program has given `wanted` no kernel, and has met these `devices`.
+pub(crate) fn without_kernels(wanted: &dyn Backend, devices: &[&Device]) -> &'static str {
+    let mut met = devices.iter().filter_map(|device| details_of(&device.platform()));
+    let other = met.find(|backend| backend.name() != wanted.name());
+    other.map_or(wanted.without_kernels(), Details::how_to_choose)
+}
+
+/// What to tell a user whose program has found no device of the back end called `absent`.
+pub(crate) fn after_absence(wanted: &dyn Backend, absent: &str) -> Option<&'static str> {
+    let other = BUILT_IN.into_iter().find(|it| it.name() == absent && absent != wanted.name());
+    other.map(Details::how_to_choose)
 }
 
 /// Each of these back ends once.

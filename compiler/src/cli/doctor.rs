@@ -3,11 +3,14 @@
 use super::Output;
 use super::output::size;
 use crate::backend::cuda::toolkit;
+use crate::backend::vulkan::WGSL_ADVICE;
+use crate::backend::vulkan::mesa::Mesa;
 use crate::backend::{self, Details, Loadable};
 use crate::error::INSTALL_TOOLKIT;
 use crate::executable;
 use frozen_kernels_bundle::matching::{Best, Fit, Gap};
 use frozen_kernels_bundle::{BuildId, Bundle, Device, Kind};
+use frozen_kernels_host::embedded::Embedded;
 use frozen_kernels_host::{find, vars};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -26,6 +29,8 @@ struct Findings {
     ptxas: Option<String>,
     ptxas_version: Option<String>,
     libdevice_root: Option<String>,
+    /// RADV, if it was found with Mesa's shim.
+    radv: Option<String>,
     devices: Vec<Device>,
     /// Why a CUDA driver that is installed shows no device.
     driver_problem: Option<&'static str>,
@@ -63,6 +68,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         ptxas: ptxas.as_ref().map(|ptxas| shown(ptxas.path())),
         ptxas_version: ptxas.as_ref().map(|ptxas| ptxas.version().to_string()),
         libdevice_root: toolkit::libdevice_root(ptxas.as_ref()).as_deref().map(shown),
+        radv: Mesa::find().ok().map(|mesa| shown(&mesa.driver)),
         devices,
         driver_problem: backend::details(backend::ALL).find_map(|backend| backend.obstacle()),
         cache: super::cache::configured(None).ok().map(|cache| super::cache::Stats::of(&cache)),
@@ -78,7 +84,10 @@ fn judge_program(program: &Path, devices: &[Device]) -> Result<Program, crate::E
     let names = [executable::locate(program)?, std::path::absolute(program).unwrap_or_default()];
     let (found, searched) = match vars::bundle_paths() {
         Some(paths) => (find::in_places(&paths), paths),
-        None => (find::beside(&names, &build), vec![find::default_folder(&names[0])]),
+        None => {
+            let found = find::of_program(&names, &build, Embedded::in_file(&names[0])).0;
+            (found, vec![find::default_folder(&names[0])])
+        }
     };
     let judged = found.into_iter().map(|found| {
         let whole = found.bundle.and_then(|bundle| bundle.verify().map(|()| bundle));
@@ -126,7 +135,11 @@ fn judge_on(device: &Device, bundle: &Bundle, backend: &dyn Details) -> Result<S
     };
     let gap = fit.gap(usize::MAX);
     let advice = gap.unwrap_or(Gap::OtherCards).advice(device);
-    if images.is_empty() {
+    if bundle.entries(Kind::KERNEL).next().is_none()
+        && bundle.entries(Kind::DRIVER_FILE).next().is_some()
+    {
+        Ok(format!("for {device}, no kernel, since they are WGSL. {WGSL_ADVICE}"))
+    } else if images.is_empty() {
         Err(format!("it holds nothing for {device}. {advice}"))
     } else if loadable.all == 0 {
         Err(format!("the driver of {device} is too old for it. Update the driver"))
@@ -144,6 +157,8 @@ impl Findings {
     fn lines(&self) -> Vec<String> {
         let missing =
             || format!("not found; needed to freeze for CUDA. Install it with `{INSTALL_TOOLKIT}`");
+        let no_radv =
+            || "not found; Radeon targets need mesa-vulkan-drivers and mesa-drm-shim".into();
         let ptxas = self.ptxas_version.as_ref().zip(self.ptxas.as_ref());
         let cache = self
             .cache
@@ -155,6 +170,7 @@ impl Findings {
                 "libdevice",
                 self.libdevice_root.as_ref().map_or_else(missing, |root| format!("under {root}")),
             ),
+            ("RADV", self.radv.clone().unwrap_or_else(no_radv)),
             ("disk cache", cache.unwrap_or("off".into())),
             ("assembly cache", self.assembly_cache.clone().unwrap_or("off".into())),
         ];

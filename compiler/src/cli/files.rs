@@ -1,24 +1,28 @@
 //! The bundles that a path on the command line names.
 
 use crate::Error;
-use frozen_kernels_bundle::{Bundle, bundle_files};
+use frozen_kernels_bundle::Bundle;
+use frozen_kernels_host::embedded::Carrier;
+use frozen_kernels_host::find::{self, Found};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-/// Their files, of which there must be at least one.
-pub fn list(path: &Path) -> Result<Vec<PathBuf>, Error> {
-    let files = bundle_files(path).map_err(Error::io("read", path))?;
-    if files.is_empty() {
-        let none = "it holds no .fkb file. Name a bundle or its folder";
-        return Err(Error::io("read", path)(io::Error::new(ErrorKind::NotFound, none)));
-    }
-    Ok(files)
+/// Those of a file, a folder or a program, of which there must be at least one.
+pub fn find(path: &Path) -> Result<Vec<Found>, Error> {
+    let found = find::in_place(path).map_err(Error::io("read", path))?;
+    let is_bare = || Carrier::read(path).ok().flatten().is_some_and(|it| it.mark().is_none());
+    let none = match &found[..] {
+        [] => "it holds no .fkb file. Name a bundle or its folder",
+        [Found { bundle: Err(_), .. }] if is_bare() => {
+            "nothing is embedded in it. Name its folder of bundles, or freeze it with --embed"
+        }
+        _ => return Ok(found),
+    };
+    Err(Error::io("read", path)(io::Error::new(ErrorKind::NotFound, none)))
 }
 
 pub fn open_all(path: &Path) -> Result<Vec<(PathBuf, Bundle)>, Error> {
-    let open = |file: PathBuf| {
-        let bundle = Bundle::open(&file).map_err(Error::bundle(&file))?;
-        Ok((file, bundle))
-    };
-    list(path)?.into_iter().map(open).collect()
+    let open =
+        |Found { path, bundle }| bundle.map_err(Error::bundle(&path)).map(|it| (path.clone(), it));
+    find(path)?.into_iter().map(open).collect()
 }

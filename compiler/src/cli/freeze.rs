@@ -21,6 +21,9 @@ pub struct Args {
     /// The folder for the bundles [default: PROGRAM.kernels]
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Put the bundles into the executable, which then ships as one file
+    #[arg(long, conflicts_with = "out")]
+    embed: bool,
     /// Add to an existing bundle of the same build
     #[arg(long)]
     append: bool,
@@ -89,6 +92,7 @@ impl Assembly {
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let Args {
         out,
+        embed,
         append,
         profiles,
         prune,
@@ -102,7 +106,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     } = args;
     let (driver, plan) = (plan.driver, plan.resolve(output)?);
     let options = FreezeOptions {
-        out: out.or(plan.out),
+        embed: embed || (plan.embed && out.is_none()),
+        out: out.or(plan.out).filter(|_| !embed),
         driver,
         ptx_only,
         append,
@@ -240,6 +245,8 @@ fn profile_line(used: &ProfileUse) -> String {
 fn coverage(packed: &Packed) -> String {
     let (platform, for_others) = (&packed.manifest.platform, packed.kernels_for_other_cards);
     let kind = backend::details_of(platform).and_then(|backend| backend.kind_of_card(platform));
+    // A bundle with the driver's files is not divided by card.
+    let for_others = if packed.driver_files > 0 { packed.kernels } else { for_others };
     match kind.filter(|_| for_others > 0) {
         None => platform.to_string(),
         Some(kind) if for_others == packed.kernels => format!("every {kind}"),

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A bundle, or a folder of them
+    /// A bundle, a folder of them, or a program that holds them
     path: PathBuf,
     /// The order of the kernels
     #[arg(long, value_enum, default_value_t = Order::Name)]

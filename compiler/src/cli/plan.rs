@@ -14,7 +14,7 @@ use std::time::Duration;
 #[derive(Debug, Default, PartialEq, clap::Args)]
 #[group(id = "plan")]
 pub struct Args {
-    /// An architecture (sm_86), a card (a10g), all, a target file, or the attached device (cuda, vulkan)
+    /// An architecture (sm_86), a card (a10g, rx6800), all, a target file, or the attached device (cuda, vulkan)
     #[arg(long, short, value_delimiter = ',', value_name = "TARGET")]
     target: Vec<String>,
     /// The CUDA version of the stand-in driver [default: the oldest that the program runs on]
@@ -47,6 +47,7 @@ pub struct Plan {
     pub targets: Vec<Target>,
     pub workloads: Vec<Workload>,
     pub out: Option<PathBuf>,
+    pub embed: bool,
     pub execute: Execute,
     /// Those of the configuration.
     pub profiles: Vec<PathBuf>,
@@ -118,7 +119,14 @@ impl Args {
         workloads.iter_mut().for_each(|workload| workload.program = program.clone());
         add_ranges(&mut workloads, &vary)?;
         let execute = execute.or(config.execute).unwrap_or_default();
-        Ok(Plan { targets, workloads, out: config.out, execute, profiles: config.profiles })
+        Ok(Plan {
+            targets,
+            workloads,
+            out: config.out,
+            embed: config.embed,
+            execute,
+            profiles: config.profiles,
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! `freeze-kernels run`.
 
 use super::{Output, plan};
+use crate::backend::Venue;
 use crate::run::Setup;
 use crate::stand_in::Machine;
 use crate::{Error, Execution, Runner, Target};
@@ -26,12 +27,8 @@ struct Ran {
     program_oldest_driver: Option<DriverVersion>,
 }
 
-/// A machine with the first card of each target; `None` for an attached device.
-fn machine(
-    targets: &[Target],
-    driver: Option<DriverVersion>,
-    seed: u64,
-) -> Result<Option<Machine>, Error> {
+/// The stand-in has the first card of each target.
+fn venue(targets: &[Target], driver: Option<DriverVersion>, seed: u64) -> Result<Venue, Error> {
     let card = |target: &Target| match target {
         Target::Simulated(simulated) => Some(simulated.cards[0].clone()),
         Target::Attached(_) => None,
@@ -45,14 +42,15 @@ fn machine(
         targets.iter().filter(|target| !has_sibling(target)).map(card).collect::<Option<Vec<_>>>()
     else {
         return match targets {
-            [_] => Ok(None),
+            [only] => Ok(only.radeon().map_or(Venue::Attached, Venue::Shim)),
             _ => Err(Error::Usage(
-                "an attached device cannot be combined with other targets in one run".into(),
+                "a Radeon or an attached device cannot be combined with other targets in one run"
+                    .into(),
             )),
         };
     };
     let newest = cards.iter().max_by_key(|card| card.oldest_driver).expect("there is a target");
-    Ok(Some(Machine { driver: newest.driver(driver)?, cards, seed }))
+    Ok(Venue::StandIn(Machine { driver: newest.driver(driver)?, cards, seed }))
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
@@ -76,7 +74,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         workload,
         values,
         backend: plan.targets[0].backend(),
-        machine: machine(&plan.targets, driver, args.seed.unwrap_or(1))?,
+        venue: venue(&plan.targets, driver, args.seed.unwrap_or(1))?,
         offers_newer_calls: driver.is_none(),
         ties: args.seed.is_none(),
         effort: plan.execute.into(),
@@ -90,12 +88,15 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let (report, execution) = (run.report(), run.execution());
     output.execution(&execution);
     let (program_oldest_driver, rise) = setup.driver_needed(&run);
-    rise.inspect(|rise| output.warning(rise));
+    rise.into_iter().chain(run.warnings()).for_each(|warning| output.warning(warning));
     match run.diagnose() {
-        Err(error @ Error::Server { .. }) => return Err(error.into()),
-        Err(error @ (Error::NotInstalled(_) | Error::Lacking { .. } | Error::Runtime { .. })) => {
-            output.warning(error)
-        }
+        Err(error @ (Error::Server { .. } | Error::NoMesa(_))) => return Err(error.into()),
+        Err(
+            error @ (Error::NotInstalled(_)
+            | Error::Lacking { .. }
+            | Error::Runtime { .. }
+            | Error::WrongTarget { .. }),
+        ) => output.warning(error),
         _ => output.status(
             "Kernels",
             format_args!(

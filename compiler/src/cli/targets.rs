@@ -3,9 +3,10 @@
 use super::Output;
 use super::output::table;
 use crate::Error;
+use crate::backend::vulkan::radeon;
 use crate::backend::{Backend, Cuda};
 use crate::target::CardSpec;
-use crate::target::catalog::CATALOG;
+use crate::target::catalog::{CATALOG, Catalog};
 use frozen_kernels_host::probe::cuda::Driver;
 use std::process::ExitCode;
 
@@ -19,9 +20,29 @@ pub struct Args {
     device: u16,
 }
 
+#[derive(serde::Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    catalog: &'a Catalog,
+    radeons: &'a [ListedRadeon],
+}
+
+#[derive(serde::Serialize)]
+struct ListedRadeon {
+    target: &'static str,
+    family: &'static str,
+    /// The card that it answers as.
+    name: String,
+}
+
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     if !args.attached {
-        output.result(&*CATALOG, catalog)?;
+        let radeons = Vec::from_iter(radeon::all().map(|(target, card)| ListedRadeon {
+            target,
+            family: card.family.names[0],
+            name: card.name,
+        }));
+        output.result(&Listed { catalog: &CATALOG, radeons: &radeons }, || catalog(&radeons))?;
         return Ok(ExitCode::SUCCESS);
     }
     let driver = Driver::get().filter(|driver| driver.init());
@@ -41,7 +62,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn catalog() -> Vec<String> {
+fn catalog(radeons: &[ListedRadeon]) -> Vec<String> {
     let rows = CATALOG.architectures.iter().flat_map(|known| {
         let row = |names: String, covers: String, sms: Option<u32>| {
             [
@@ -61,6 +82,11 @@ fn catalog() -> Vec<String> {
             .collect::<Vec<_>>()
     });
     let mut lines = table(["TARGET", "COVERS", "SMS", "OLDEST DRIVER"], rows);
+    let families = radeons.chunk_by(|a, b| a.family == b.family).map(|kin| {
+        [kin[0].family.into(), Vec::from_iter(kin[1..].iter().map(|it| it.target)).join(", ")]
+    });
+    lines.push(String::new());
+    lines.extend(table(["RADEON FAMILY", "ALSO"], families));
     lines.push(
         "\nAlso: all, for every architecture; cuda and vulkan, for the attached device; and the path of a target file.".into(),
     );

@@ -1,15 +1,17 @@
 //! `freeze-kernels verify`.
 
 use super::Output;
-use frozen_kernels_bundle::{BuildId, Bundle};
-use frozen_kernels_host::libdevice::Shipped;
+use frozen_kernels_bundle::{BuildId, Bundle, Error};
+use frozen_kernels_host::embedded::Embedded;
+use frozen_kernels_host::find::Found;
+use frozen_kernels_host::libdevice::{Carried, Shipped};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Bundles, or folders of them
+    /// Bundles, folders of them, or programs that hold them
     #[arg(required = true)]
     path: Vec<PathBuf>,
     /// Also check, without running it, that they belong to this executable or library
@@ -21,7 +23,7 @@ pub struct Args {
 struct Verified {
     ok: bool,
     bundles: Vec<Verdict>,
-    /// The copies in the folders that were named.
+    /// The copies in the folders and programs that were named.
     libdevice: Vec<Verdict>,
 }
 
@@ -31,8 +33,21 @@ struct Verdict {
     problem: Option<String>,
 }
 
-fn problem(path: &Path, build: Option<&BuildId>) -> Option<String> {
-    match Bundle::open(path).and_then(|bundle| bundle.verify().map(|()| bundle)) {
+/// The copies of libdevice in a folder or program, each with whether it is whole.
+fn copies_in(path: &Path) -> Vec<(PathBuf, bool)> {
+    let carried = Embedded::in_file(path).ok().flatten().and_then(|program| {
+        Carried::by(&program).map(|it| (program.path_of(&it.folder()), it.is_whole(&program)))
+    });
+    Shipped::in_folder(path)
+        .iter()
+        .map(|it| (it.root.clone(), it.is_whole()))
+        .chain(carried)
+        .collect()
+}
+
+fn problem(bundle: Result<Bundle, Error>, build: Option<&BuildId>) -> Option<String> {
+    match bundle.and_then(|bundle| bundle.verify().map(|()| bundle)) {
+        Err(damage @ Error::Stripped) => Some(damage.to_string()),
         Err(damage) => Some(format!("{damage}. Copy or freeze it again")),
         Ok(bundle) => bundle
             .manifest()
@@ -44,21 +59,16 @@ fn problem(path: &Path, build: Option<&BuildId>) -> Option<String> {
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let build = args.program.as_deref().map(crate::build_id_of).transpose()?;
-    let files = args
-        .path
-        .iter()
-        .map(|path| super::files::list(path))
-        .collect::<Result<Vec<_>, _>>()?
-        .concat();
-    let verdict = |file: &PathBuf| Verdict {
-        path: file.display().to_string(),
-        problem: problem(file, build.as_ref()),
-    };
-    let bundles: Vec<_> = files.iter().map(verdict).collect();
-    let copies = args.path.iter().flat_map(|folder| Shipped::in_folder(folder));
-    let libdevice = Vec::from_iter(copies.map(|copy| Verdict {
-        path: copy.root.display().to_string(),
-        problem: (!copy.is_whole()).then(|| "it is damaged. Copy or freeze it again".into()),
+    let found = args.path.iter().map(|path| super::files::find(path));
+    let found = found.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
+    let bundles = Vec::from_iter(found.map(|Found { path, bundle }| Verdict {
+        path: path.display().to_string(),
+        problem: problem(bundle, build.as_ref()),
+    }));
+    let copies = args.path.iter().flat_map(|path| copies_in(path));
+    let libdevice = Vec::from_iter(copies.map(|(path, is_whole)| Verdict {
+        path: path.display().to_string(),
+        problem: (!is_whole).then(|| "it is damaged. Copy or freeze it again".into()),
     }));
     let ok = bundles.iter().chain(&libdevice).all(|verdict| verdict.problem.is_none());
     let verified = Verified { ok, bundles, libdevice };

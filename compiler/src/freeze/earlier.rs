@@ -1,5 +1,6 @@
 //! Starting a lane with what the bundle that is appended to holds for its card.
 
+use super::home::Home;
 use crate::backend::Finished;
 use crate::backend::cuda::as_recorded_on;
 use crate::compile::Modules;
@@ -15,15 +16,16 @@ use std::time::Duration;
 pub fn bundle(target: &Target, workloads: &[Workload], options: &FreezeOptions) -> Option<Bundle> {
     let program =
         crate::executable::locate(&workloads.first().filter(|_| options.append)?.program).ok()?;
-    let folder = options.out.clone().unwrap_or_else(|| find::default_folder(&program));
-    let bundle = Bundle::open(&folder.join(format!("{}.{EXTENSION}", slug(target.name())))).ok()?;
+    let file =
+        Home::of(&program, options).path().join(format!("{}.{EXTENSION}", slug(target.name())));
+    let bundle = find::in_place(&file).ok()?.pop()?.bundle.ok()?;
     (bundle.manifest().build == crate::build_id_of(&program).ok()?).then_some(bundle)
 }
 
 /// The lane's runs then compile none of these kernels, and `ptxas` assembles none.
 pub fn give(bundle: &Bundle, lane: &mut Lane, modules: &Modules) -> Result<(), Error> {
     let earlier = bundle.manifest();
-    let Some(device) = lane.machine.as_ref().and_then(|it| as_recorded_on(it, &earlier.platform))
+    let Some(device) = lane.venue.machine().and_then(|it| as_recorded_on(it, &earlier.platform))
     else {
         return Ok(());
     };

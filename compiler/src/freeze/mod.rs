@@ -1,8 +1,10 @@
 //! Freezing: recording, compiling and packing, overlapped on all cores.
 
 mod earlier;
+mod embed;
 mod export;
 mod frozen;
+mod home;
 mod plan;
 mod save;
 mod unfinished;
@@ -40,6 +42,11 @@ pub fn freeze(
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Result<Frozen, Error> {
     workloads.iter().try_for_each(|workload| workload.space().map(drop))?;
+    if options.embed && options.out.is_some() {
+        return Err(Error::Usage(
+            "`embed` and `out` both say where bundles go. Leave one out".into(),
+        ));
+    }
     let unfinished = Unfinished::open(runner, targets, workloads, options)?;
     if unfinished.is_resumed {
         progress(Progress::Resuming);
@@ -158,14 +165,22 @@ fn drafts_of(
     let builds = lanes.iter().filter_map(|lane| lane.recording.get()).flat_map(Recording::keys);
     let mut drafts = Vec::new();
     for build in BTreeSet::from_iter(builds) {
-        let (lane, recorded) = (lanes.iter())
-            .find_map(|lane| Some((lane, lane.recorded(build)?)))
-            .expect("a lane recorded it");
+        let recorded = lanes.iter().find_map(|it| it.recorded(build)).expect("a lane recorded it");
         let made = match target {
             Target::Simulated(target) => {
                 Vec::from_iter(Draft::simulated(target, build, lanes, profile, modules))
             }
-            Target::Attached(_) => Draft::attached(lane, build, recorded, modules)?,
+            Target::Attached(_) => {
+                let of_lane =
+                    |lane: &&Lane| Draft::with_driver(target, lane, build, profile, modules);
+                lanes
+                    .iter()
+                    .map(of_lane)
+                    .collect::<Result<Vec<_>, _>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect()
+            }
         };
         drafts.extend(made.into_iter().map(|draft| (recorded.object.clone(), draft)));
     }

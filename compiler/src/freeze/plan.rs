@@ -5,10 +5,12 @@
 //! Otherwise each SM count among its cards is recorded too. A card that a profile has winners for
 //! gets a lane of its own.
 
+use crate::backend::Venue;
 use crate::backend::cuda::name_cards;
+use crate::backend::vulkan::mesa::Mesa;
+use crate::backend::vulkan::radeon::Radeon;
 use crate::lane::{Lane, Role};
 use crate::profile::targets::tuned_cards;
-use crate::stand_in::Machine;
 use crate::target::{CardSpec, Simulated};
 use crate::{Error, FreezeOptions, Target};
 use frozen_kernels_bundle::profile::Profile;
@@ -64,7 +66,8 @@ impl<'a> Plan<'a> {
         options: &'a FreezeOptions,
         profile: &Profile,
     ) -> Result<Self, Error> {
-        let is_simulated = targets.iter().any(|target| matches!(target, Target::Simulated(_)));
+        let is_simulated =
+            targets.iter().any(|it| matches!(it, Target::Simulated(_)) || it.radeon().is_some());
         if options.prune && is_simulated && options.profiles.is_empty() {
             let why = "--prune needs real winners. Add --profile-use, or freeze with --target cuda \
                        or --target vulkan";
@@ -74,10 +77,13 @@ impl<'a> Plan<'a> {
         let mut plan = Self { dir, targets, options, lanes: Vec::new(), lanes_of };
         for (position, target) in targets.iter().enumerate() {
             match target {
+                _ if let Some(radeon) = target.radeon() => {
+                    plan.add_radeons(position, radeon, profile)?
+                }
                 Target::Attached(backend) if backend.attached().is_empty() => {
                     return Err(Error::NoDevice(backend.without_device()));
                 }
-                Target::Attached(_) => plan.add(position, None, Role::Tuned)?,
+                Target::Attached(_) => plan.add(position, Venue::Attached, Role::Tuned),
                 Target::Simulated(target) => plan.add_first_cards(position, target, profile)?,
             }
         }
@@ -102,8 +108,24 @@ impl<'a> Plan<'a> {
             (target.witnesses(), Role::Witness),
             (tuned, Role::Tuned),
         ] {
-            cards.iter().try_for_each(|card| self.add(position, Some(card), role))?;
+            cards.iter().try_for_each(|card| self.add_card(position, card, role))?;
         }
+        Ok(())
+    }
+
+    /// One lane serves the whole family. With pruning, the profile's cards take its place.
+    fn add_radeons(
+        &mut self,
+        position: usize,
+        radeon: Radeon,
+        profile: &Profile,
+    ) -> Result<(), Error> {
+        Mesa::find()?.name_for(radeon.family)?;
+        let tuned = radeon.kin_in(profile);
+        if tuned.is_empty() || !self.options.prune {
+            self.add(position, Venue::Shim(radeon), Role::Untuned);
+        }
+        tuned.into_iter().for_each(|card| self.add(position, Venue::Shim(card), Role::Tuned));
         Ok(())
     }
 
@@ -144,7 +166,7 @@ impl<'a> Plan<'a> {
             }
             for card in &target.distinct_cards()[1..] {
                 let before = self.lanes.len();
-                self.add(position, Some(card), Role::Untuned)?;
+                self.add_card(position, card, Role::Untuned)?;
                 if let (earlier, [new]) = self.lanes.split_at_mut(before) {
                     hand_down(&earlier[self.lanes_of[position][0]], new, card, &common)?;
                 }
@@ -153,19 +175,20 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn add(&mut self, target: usize, card: Option<&CardSpec>, role: Role) -> Result<(), Error> {
-        let as_card = |card: &CardSpec| {
-            let driver = card.driver(self.options.driver)?;
-            Ok::<_, Error>(Machine { cards: vec![card.clone()], driver, seed: 0 })
-        };
-        let (machine, backend) = (card.map(as_card).transpose()?, self.targets[target].backend());
+    fn add_card(&mut self, target: usize, card: &CardSpec, role: Role) -> Result<(), Error> {
+        self.add(target, Venue::as_card(card, self.options.driver)?, role);
+        Ok(())
+    }
+
+    fn add(&mut self, target: usize, venue: Venue, role: Role) {
+        let backend = self.targets[target].backend();
         let is_same = |lane: &Lane| {
-            (&lane.machine, lane.role, lane.backend.name()) == (&machine, role, backend.name())
+            (&lane.venue, lane.role, lane.backend.name()) == (&venue, role, backend.name())
         };
         let position = self.lanes.iter().position(is_same).unwrap_or(self.lanes.len());
         if position == self.lanes.len() {
-            let name = Key::of(&format!("{:?}", (&machine, role, backend.name())));
-            let lane = Lane::new(backend, machine, role, self.dir.join(name.to_string()));
+            let name = Key::of(&format!("{:?}", (&venue, role, backend.name())));
+            let lane = Lane::new(backend, venue, role, self.dir.join(name.to_string()));
             // A resumed freeze keeps the kernels. Its races must be run to take the same course.
             lane.spool
                 .all_tunings()
@@ -174,7 +197,6 @@ impl<'a> Plan<'a> {
             self.lanes.push(lane);
         }
         self.lanes_of[target].push(position);
-        Ok(())
     }
 }
 

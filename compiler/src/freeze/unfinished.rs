@@ -8,6 +8,7 @@
 //! The key is a hash of all that the freeze was asked for, and of the tool itself. So only the same
 //! command finds the folder again, and no other release ever reads it.
 
+use crate::backend::vulkan::mesa::Mesa;
 use crate::run::{Input, Runner, Workload};
 use crate::{Error, FreezeOptions, Target};
 use frozen_kernels_bundle::{Digest, Key};
@@ -131,6 +132,9 @@ fn key_of(
 ) -> Key {
     let mut files = Vec::from_iter(std::env::current_exe());
     files.extend(options.profiles.iter().cloned());
+    if targets.iter().any(|target| target.radeon().is_some()) {
+        files.extend(Mesa::find().map(|mesa| mesa.driver));
+    }
     for workload in workloads {
         let dir = workload.dir.clone().unwrap_or_default();
         files.push(workload.program.clone());

@@ -13,6 +13,8 @@ pub struct Findings {
     pub processes: Vec<Launches>,
     /// What it measured. Only the runs of a range have this filled in.
     pub tunings: Vec<(Manifest, Tuning)>,
+    /// The builds whose kernels CubeCL did not store.
+    pub unstored: Vec<Manifest>,
     pub newest_call: Option<String>,
     pub times_itself: bool,
     pub is_large: bool,
@@ -46,6 +48,7 @@ impl Findings {
         Self {
             processes: run.processes.iter().filter_map(Launches::of).collect(),
             tunings: Vec::new(),
+            unstored: run.unstored(),
             newest_call: run.newest_call().map(|call| call.name.into()),
             times_itself: run.times_itself(),
             is_large: run.is_large(),

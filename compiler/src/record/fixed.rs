@@ -37,7 +37,7 @@ impl<'a> Fixed<'a> {
         }
         // The freeze that is appended to has replayed whatever launches only its kernels.
         let is_covered = take.lane.appends && !self.has_found && !self.evidence.times_itself;
-        if take.lane.machine.is_some() && !is_covered {
+        if !take.lane.venue.is_real() && !is_covered {
             self.replay(take, || false)?;
             if self.evidence.times_itself && self.evidence.is_large {
                 self.studio.warn(UNEXPLORED);
@@ -49,7 +49,7 @@ impl<'a> Fixed<'a> {
     /// Runs again with the profile's winners in place, until they lead to no further race that it
     /// settles. That ends, since each of its winners settles one race of a table.
     fn settle(&mut self, take: &mut Take) -> Result<(), Error> {
-        let Lane { spool, machine, .. } = take.lane;
+        let Lane { spool, venue, .. } = take.lane;
         loop {
             let mut has_settled = false;
             for (build, recorded) in &mut take.recording {
@@ -59,7 +59,7 @@ impl<'a> Fixed<'a> {
                 return Ok(());
             }
             for (build, recorded) in &mut take.recording {
-                recorded.races.restart(spool, build, machine.is_some())?;
+                recorded.races.restart(spool, build, !venue.is_real())?;
                 if self.studio.options.prune {
                     recorded.start_pruning();
                 }
@@ -72,14 +72,14 @@ impl<'a> Fixed<'a> {
     /// has displaced. No workload could bring those back, so they are sought under other winners,
     /// and pruning spares them.
     pub fn keep_what_was_missed(&mut self, take: &mut Take) -> Result<(), Error> {
-        let Lane { spool, machine, .. } = take.lane;
+        let Lane { spool, venue, .. } = take.lane;
         let profile = self.studio.profile;
         let fates = |build| settle::misses(profile, spool, build);
         let builds = Vec::from_iter(take.recording.keys().cloned());
         let has_all = || builds.iter().flat_map(fates).all(|fate| fate != Fate::Missing);
         let needed = Vec::from_iter(take.recording.values_mut().map(|it| it.needed.take()));
 
-        if machine.is_some() && !self.workloads.is_empty() && take.has_settled() && !has_all() {
+        if !venue.is_real() && !self.workloads.is_empty() && take.has_settled() && !has_all() {
             builds.iter().for_each(|build| spool.forget_tunings(build));
             self.round(take, None)?;
             self.replay(take, has_all)?;

@@ -89,7 +89,7 @@ impl<'a> Recorder<'a> {
         let mut fixed = Fixed::new(&self.studio, lane, self.workloads)?;
         fixed.record(&mut take)?;
         let mut coverage = self.survey(&mut take)?;
-        if lane.machine.is_none() && self.studio.options.prune {
+        if lane.venue.is_real() && self.studio.options.prune {
             coverage = self.find_needed(&mut take, &mut fixed)?;
         }
         if has_profile {

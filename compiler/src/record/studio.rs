@@ -3,12 +3,12 @@
 use super::findings::Findings;
 use super::replays::Evidence;
 use super::tally::Tally;
-use crate::backend::Toolchains;
+use crate::backend::vulkan::WGSL_ADVICE;
+use crate::backend::{self, Toolchains};
 use crate::lane::Lane;
 use crate::run::{Effort, Run, Runner, Setup, Workload};
 use crate::slots::Slots;
 use crate::spool::Spool;
-use crate::stand_in::Machine;
 use crate::vary::Values;
 use crate::{Error, Execution, FreezeOptions, Progress};
 use frozen_kernels_bundle::profile::Profile;
@@ -67,7 +67,7 @@ impl Studio<'_> {
     /// For a first run, which then makes a tape.
     pub fn blank_memory(&self, lane: &Lane) -> Result<Memory, Error> {
         let memory = self.no_memory();
-        let computes = lane.machine.is_some() && memory.effort != Effort::None;
+        let computes = lane.venue.machine().is_some() && memory.effort != Effort::None;
         let tape = computes.then(|| self.runner.new_dir().map(Arc::new)).transpose()?;
         Ok(Memory { tape, ..memory })
     }
@@ -97,7 +97,7 @@ impl Studio<'_> {
             workload,
             values,
             backend: lane.backend,
-            machine: lane.machine.clone().map(|machine| Machine { seed, ..machine }),
+            venue: lane.venue.with_seed(seed),
             offers_newer_calls: self.options.driver.is_none(),
             ties: replay.is_none() || evidence.is_large,
             effort: memory.effort.clone(),
@@ -105,7 +105,7 @@ impl Studio<'_> {
             request: Request::Record {
                 spool: spool.dir().to_owned(),
                 replay,
-                is_simulated: lane.machine.is_some(),
+                is_simulated: !lane.venue.is_real(),
             },
             variables: self.toolchains.of_backend(lane.backend).variables(),
             is_first,
@@ -173,26 +173,29 @@ impl Studio<'_> {
             }
             result => result?,
         }
-        if run.outcomes().any(|outcome| !outcome.rejected.is_empty()) {
+        if run.outcomes().any(|outcome| !outcome.rejected.is_empty() && outcome.report.wgsl == 0) {
             let symptom = format!("{} launched kernels that did not compile.", run.label);
             toolchain.blame(symptom).map_or(Ok(()), Err)?;
         }
-        let devices = run.outcomes().flat_map(|outcome| &outcome.devices);
-        let devices: Vec<_> =
-            devices.filter(|device| lane.backend.owns(&device.platform())).collect();
-        if let Some(machine) = &lane.machine
-            && let Some(other) = devices.iter().find(|device| !machine.has(device))
-        {
+        let mut devices = run.devices();
+        devices.retain(|device| lane.backend.owns(&device.platform()));
+        if let Some(other) = devices.iter().find(|device| !lane.venue.has(device)) {
             return Err(Error::Bypassed { run: run.label.clone(), found: other.to_string() });
         }
         let report = run.report();
-        if devices.is_empty() || report.jit + report.disk == 0 {
+        let is_on_wgsl = run.unstored().iter().any(|it| lane.backend.owns(&it.platform));
+        if is_on_wgsl {
+            self.warn(format!(
+                "the program's kernels are WGSL, which CubeCL compiles at every start. The bundle \
+                 gets only the driver's cache and tuning results. {WGSL_ADVICE}"
+            ));
+        } else if devices.is_empty() || report.jit + report.disk == 0 {
             return Err(Error::NothingRecorded {
                 run: run.label.clone(),
-                advice: lane.backend.without_kernels(),
+                advice: backend::without_kernels(lane.backend, &run.devices()),
             });
         }
-        run.killings().map(Progress::Warning).for_each(self.progress);
+        run.warnings().map(Progress::Warning).for_each(self.progress);
         if run.is_cut_short() {
             (self.progress)(Progress::Warning(format!(
                 "a process of {} ended without its exit handlers, so its last kernels may be missing. \

@@ -97,7 +97,7 @@ impl<'a, 'l> Survey<'a, 'l> {
             ));
         }
         self.evidence.has_settled = self.take.has_settled();
-        if self.take.lane.machine.is_some() && !self.leads.is_empty() {
+        if !self.take.lane.venue.is_real() && !self.leads.is_empty() {
             self.replay()?;
         }
         Ok(self.coverage())
@@ -258,7 +258,7 @@ impl<'a, 'l> Survey<'a, 'l> {
         let Self { studio, workload, .. } = *self;
         let lane = self.take.lane;
         let turns: u32 = self.leads.values().map(Lead::turns_left).sum();
-        let replays = if lane.machine.is_some() { turns + self.draws_left() } else { 0 };
+        let replays = if lane.venue.is_real() { 0 } else { turns + self.draws_left() };
         let first_runs = due.iter().filter(|(_, replay)| replay.is_none()).count() as u64;
         studio.expect(lane, first_runs + self.search.left() + u64::from(replays));
         self.replays += due.len() as u64 - first_runs;

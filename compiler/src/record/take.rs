@@ -34,6 +34,10 @@ impl<'a> Take<'a> {
     /// Says whether the run launched a new kernel.
     pub fn add(&mut self, findings: &Findings) -> bool {
         let newest_call = findings.newest_call.as_deref().and_then(RecentCall::named);
+        for manifest in findings.unstored.iter().filter(|it| self.lane.backend.owns(&it.platform)) {
+            self.recording.entry(manifest.build.clone()).or_default().unstored =
+                Some(manifest.clone());
+        }
         let mut found = false;
         for process in &findings.processes {
             let recorded = self.recording.entry(process.build.clone()).or_default();

@@ -58,7 +58,7 @@ impl Wave<'_> {
     /// The results are in the order of `visits`.
     pub fn run(&self, visits: &[Visit]) -> Result<Vec<Visited>, Error> {
         // Runs side by side would spoil a real device's timings.
-        let threads = if self.lane.machine.is_some() { self.studio.slots.count } else { 1 };
+        let threads = if self.lane.venue.is_real() { 1 } else { self.studio.slots.count };
         let tours = self.tours(visits);
         let make = |tour: &Tour| self.make(&Vec::from_iter(tour.stops.iter().map(|&n| &visits[n])));
         let results = slots::map(threads, &tours, make)?.into_iter().flatten();
@@ -95,7 +95,7 @@ impl Wave<'_> {
         let mut values = first.values.iter().zip(next.values.iter());
         let is_same_server = values.all(|(a, b)| a == b || !self.workload.tells_the_program(a.0));
         let will_tune =
-            first.replay.is_none() && self.evidence.has_races() && self.lane.machine.is_some();
+            first.replay.is_none() && self.evidence.has_races() && !self.lane.venue.is_real();
         is_same_server && first.replay == next.replay && !will_tune
     }
 
@@ -113,7 +113,7 @@ impl Wave<'_> {
     /// A real device's results are all measured again. So is the first run's, which shows whether
     /// the program still does what it did before the freeze was interrupted.
     fn recall_or_start(&self, visits: &[&Visit]) -> Result<(Page, Option<Memory>), Error> {
-        if self.lane.machine.is_none() {
+        if self.lane.venue.is_real() {
             return self.start(visits);
         }
         let (diary, key) = (Diary::of(self.lane), self.key_of(visits));
@@ -143,7 +143,7 @@ impl Wave<'_> {
     fn start(&self, visits: &[&Visit]) -> Result<(Page, Option<Memory>), Error> {
         let Self { studio, lane, workload, evidence, .. } = *self;
         // Only a first run makes the shelves that a view links to, and nothing runs beside it.
-        let is_apart = lane.machine.is_some() && !(self.opens && lane.spool.all().is_empty());
+        let is_apart = !(lane.venue.is_real() || self.opens && lane.spool.all().is_empty());
         let dir = is_apart.then(|| studio.runner.new_dir()).transpose()?;
         let view = dir.as_ref().map(|dir| lane.spool.view(dir.path())).transpose()?;
         let spool = view.as_ref().unwrap_or(&lane.spool);

@@ -20,6 +20,8 @@ pub(crate) use result::{Run, UNEXPLORED};
 pub(crate) use setup::Setup;
 pub use workload::Workload;
 
+use crate::backend::vulkan::shim::{self, Traces};
+use crate::backend::{self, Venue};
 use crate::error::TEMPORARY_PREFIX;
 use crate::stand_in::{self, Journal, StandIn};
 use crate::{Error, Execute};
@@ -30,8 +32,8 @@ use frozen_kernels_host::session::{self, Process, Runtime, Session};
 use group::Group;
 use port::Port;
 use server::Server;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -222,26 +224,27 @@ impl Runner {
         if let Some(dir) = &workload.dir {
             command.current_dir(dir);
         }
-        let mut cache_home = None;
-        if let Some(machine) = &setup.machine {
-            let stand_in = self.stand_in(only_calls_of)?;
-            command.envs(stand_in.environment(machine)).env(stand_in::JOURNAL, &journal);
-            command.envs([setup.effort.variable()]);
-            command.env(stand_in::TIES, if setup.ties { "1" } else { "0" });
-            if let Some(tape) = &setup.tape {
-                let _ = std::fs::remove_dir_all(tape);
-                std::fs::create_dir(tape).map_err(Error::io("create", tape))?;
-                command.env(stand_in::RECORD_TAPE, tape);
+        match &setup.venue {
+            Venue::Attached => {}
+            Venue::StandIn(machine) => {
+                let stand_in = self.stand_in(only_calls_of)?;
+                command.envs(stand_in.environment(machine)).env(stand_in::JOURNAL, &journal);
+                instruct_the_stand_in(&mut command, setup)?;
             }
-            cache_home = CacheHome::new(workload);
-            command.envs(cache_home.iter().map(|home| (cache_home::VARIABLE, home.path())));
+            Venue::Shim(radeon) => _ = command.envs(shim::set_up(radeon, dir.path())?),
         }
+        let cache_home = (!setup.venue.is_real()).then(|| CacheHome::new(workload)).flatten();
+        command.envs(cache_home.iter().map(|home| (cache_home::VARIABLE, home.path())));
         if self.keeps_stdout_clean {
             command.stdout(Stdio::from(std::io::stderr()));
         }
         let ending = execute(command, &session);
         let is_full = scratch::is_full(dir.path());
-        let journal = setup.machine.as_ref().map(|_| settle(Journal::read(&journal), cache_home));
+        let traces = Traces::read(dir.path());
+        let (journal, discarded) = match setup.venue.machine() {
+            Some(_) => (Some(settle(Journal::read(&journal), cache_home)), BTreeSet::new()),
+            None => (None, cache_home.map(|it| it.settle(traces.first_launch)).unwrap_or_default()),
+        };
         let Ending { status, abandoned, trouble, earlier } = ending?;
         // The journal and the reports may be cut short, and would pass for whole.
         if is_full {
@@ -264,6 +267,11 @@ impl Runner {
             earlier,
             runtimes,
             journal,
+            traces,
+            discarded,
+            wrong_target: session
+                .absence()
+                .and_then(|it| backend::after_absence(setup.backend, &it)),
             output: String::new(),
             abandoned,
             trouble,
@@ -272,6 +280,17 @@ impl Runner {
             lacked: None,
         })
     }
+}
+
+fn instruct_the_stand_in(command: &mut Command, setup: &Setup) -> Result<(), Error> {
+    command.envs([setup.effort.variable()]);
+    command.env(stand_in::TIES, if setup.ties { "1" } else { "0" });
+    if let Some(tape) = &setup.tape {
+        let _ = std::fs::remove_dir_all(tape);
+        std::fs::create_dir(tape).map_err(Error::io("create", tape))?;
+        command.env(stand_in::RECORD_TAPE, tape);
+    }
+    Ok(())
 }
 
 /// Whether a process that gave no report is known to have launched nothing. An older runtime makes no

@@ -1,13 +1,16 @@
 //! What a run left behind, and what it means.
 
 use super::trouble::Trouble;
+use crate::backend::vulkan::shim::Traces;
 use crate::stand_in::{Journal, RecentCall};
 use crate::{Error, Execution};
 use frozen_kernels_bundle::cuda::DriverVersion;
+use frozen_kernels_bundle::{Device, Manifest};
 use frozen_kernels_host::linked::Copies;
 use frozen_kernels_host::report::Report;
 use frozen_kernels_host::session::{Outcome, Process, Runtime};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
 const MANY_KERNELS: u64 = 32;
@@ -27,6 +30,11 @@ pub(crate) struct Run {
     /// That of each process.
     pub(super) runtimes: Vec<Runtime>,
     pub journal: Option<Journal>,
+    /// What it did on Mesa's shim, and the files that it wrote there which may hold timings.
+    pub(super) traces: Traces,
+    pub(super) discarded: BTreeSet<PathBuf>,
+    /// What to do, if it panicked for want of another back end's device.
+    pub(super) wrong_target: Option<&'static str>,
     /// The end of the output, if it was not shown.
     pub(super) output: String,
     /// The name of a process that outlived the program, and was killed.
@@ -42,6 +50,26 @@ pub(crate) struct Run {
 impl Run {
     pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
         self.processes.iter().filter_map(|process| process.outcome.as_ref())
+    }
+
+    pub fn devices(&self) -> Vec<&Device> {
+        self.outcomes().flat_map(|outcome| &outcome.devices).collect()
+    }
+
+    /// The builds whose kernels were WGSL, each with its device.
+    pub fn unstored(&self) -> Vec<Manifest> {
+        let manifest = |(process, runtime): (&Process, &Runtime)| {
+            let device =
+                process.outcome.as_ref().filter(|it| it.report.wgsl > 0)?.devices.first()?;
+            let (build, cubecl) = (process.build.clone()?, runtime.cubecl.clone());
+            Some(Manifest {
+                target: device.bundle_name(),
+                build,
+                cubecl,
+                platform: device.platform(),
+            })
+        };
+        self.processes.iter().zip(&self.runtimes).filter_map(manifest).collect()
     }
 
     pub fn is_untaped(&self) -> bool {
@@ -64,8 +92,19 @@ impl Run {
         self.journal.as_ref()?.newest_call
     }
 
+    /// What the user should know, though the run may be good.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let discarded = self.discarded.first().map(|file| {
+            format!(
+                "{} was not kept, since it may hold timings of kernels that never ran",
+                file.display()
+            )
+        });
+        self.killings().chain(self.traces.doubt().map(String::from)).chain(discarded)
+    }
+
     /// A warning for each reason that we had to kill a process.
-    pub fn killings(&self) -> impl Iterator<Item = String> {
+    fn killings(&self) -> impl Iterator<Item = String> {
         let abandoned = self.abandoned.iter().map(|name| {
             format!(
                 "the program left {name} running, which was stopped. Kernels that it would have \
@@ -99,8 +138,16 @@ impl Run {
         if let Some(problem) = self.processes.iter().find_map(|process| process.problem.clone()) {
             return Err(Error::Runtime { run, problem });
         }
+        if let Some(error) = self.traces.failure() {
+            return Err(error);
+        }
+        let has_loaded = self.outcomes().any(|outcome| !outcome.kernels.is_empty());
+        if let Some(advice) = self.wrong_target.filter(|_| !has_loaded && !self.status.success()) {
+            return Err(Error::WrongTarget { run, advice });
+        }
         if !self.status.success() {
-            let doubts = self.execution().doubts();
+            let mut doubts = self.execution().doubts();
+            doubts.extend(self.traces.doubt().map(String::from));
             let doubts = doubts.iter().map(|doubt| format!("\nnote: {doubt}"));
             if let Some(trouble) = &self.trouble {
                 let problem = [trouble.explain(&self.output)].into_iter().chain(doubts).collect();

@@ -1,7 +1,6 @@
 use super::port::{self, Port};
 use super::{Effort, Run, Workload};
-use crate::backend::Backend;
-use crate::stand_in::Machine;
+use crate::backend::{Backend, Venue};
 use crate::vary::Values;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_host::session::Request;
@@ -16,8 +15,7 @@ pub(crate) struct Setup<'a> {
     /// each, until one has made it tune.
     pub values: &'a [Values],
     pub backend: &'static dyn Backend,
-    /// What the stand-in answers as; `None` for the real device.
-    pub machine: Option<Machine>,
+    pub venue: Venue,
     /// Whether the program may also make the calls that the stand-in's version lacks.
     pub offers_newer_calls: bool,
     /// Whether the variants of a kernel take equally long by the program's own clock.
@@ -33,7 +31,7 @@ pub(crate) struct Setup<'a> {
 impl Setup<'_> {
     /// The oldest driver that `run` is known to work on, and a warning if that is newer than ours.
     pub fn driver_needed(&self, run: &Run) -> (Option<DriverVersion>, Option<String>) {
-        let ours = self.machine.as_ref().map(|machine| machine.driver);
+        let ours = self.venue.machine().map(|machine| machine.driver);
         match run.newest_call().filter(|call| Some(call.since) > ours) {
             Some(call) => (Some(call.since), Some(format!("the program {call}"))),
             None => (ours, None),
@@ -42,8 +40,8 @@ impl Setup<'_> {
 
     /// The workload and the device.
     pub fn label(&self) -> String {
-        match self.machine.as_ref().and_then(|machine| machine.cards.first()) {
-            Some(card) => format!("{} as {}", self.workload, card.name),
+        match self.venue.card_name() {
+            Some(card) => format!("{} as {card}", self.workload),
             None => format!("{} on {}", self.workload, self.backend.name()),
         }
     }
@@ -65,6 +63,6 @@ impl Setup<'_> {
 
     /// The driver whose calls alone the program may make, if one was chosen.
     pub(super) fn held_to(&self) -> Option<DriverVersion> {
-        self.machine.as_ref().map(|machine| machine.driver).filter(|_| !self.offers_newer_calls)
+        self.venue.machine().map(|machine| machine.driver).filter(|_| !self.offers_newer_calls)
     }
 }

@@ -107,6 +107,13 @@ impl Cache {
         self.build_dir(build).join(DRIVER)
     }
 
+    /// Those that exist, of every build.
+    #[doc(hidden)]
+    pub fn driver_dirs(&self) -> Vec<PathBuf> {
+        let dirs = paths_in(&self.files.root()).map(|build| build.join(DRIVER));
+        dirs.filter(|dir| dir.is_dir()).collect()
+    }
+
     /// A folder for temporary files. Creates the cache, private to the user, if it is missing.
     pub fn scratch(&self) -> io::Result<PathBuf> {
         self.files.scratch()

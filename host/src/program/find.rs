@@ -1,7 +1,8 @@
 //! Where a program's bundles are looked for.
 
+use super::embedded::Embedded;
 use frozen_kernels_bundle::{BuildId, Bundle, Error, bundle_files};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 const FOLDER_EXTENSION: &str = "kernels";
@@ -20,24 +21,68 @@ pub fn default_folder(program: &Path) -> PathBuf {
     program.with_added_extension(FOLDER_EXTENSION)
 }
 
-/// Opens the bundles in these files and folders. A place that does not exist holds none.
+/// Opens the bundles in these files, folders and programs. A place that does not exist holds none.
 pub fn in_places(places: &[PathBuf]) -> Vec<Found> {
-    let open = |path: PathBuf| Found { bundle: Bundle::open(&path), path };
-    let in_place = |place: &PathBuf| match bundle_files(place) {
-        Ok(files) => files.into_iter().map(open).collect(),
+    let in_place = |place: &PathBuf| match in_place(place) {
+        Ok(found) => found,
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         Err(error) => vec![Found { path: place.clone(), bundle: Err(error.into()) }],
     };
     places.iter().flat_map(in_place).collect()
 }
 
+/// Opens the bundles in one place. `app/sm_86.fkb` names one that is embedded in `app`.
+#[doc(hidden)]
+pub fn in_place(place: &Path) -> io::Result<Vec<Found>> {
+    let program = place.parent().filter(|parent| parent.is_file()).unwrap_or(place);
+    let mut found = match Embedded::in_file(program) {
+        Ok(Some(embedded)) => inside(&embedded),
+        Err(Error::Io(_)) | Ok(None) => {
+            let open = |path: PathBuf| Found { bundle: Bundle::open(&path), path };
+            return Ok(bundle_files(place)?.into_iter().map(open).collect());
+        }
+        Err(damage) => return Ok(vec![Found { path: program.to_owned(), bundle: Err(damage) }]),
+    };
+    found.retain(|found| found.path.starts_with(place));
+    Ok(found)
+}
+
+/// The bundles of a program that goes by these `names`: those that it holds, and those beside it.
+/// What it holds is given back, unless it is damaged.
+#[doc(hidden)]
+pub fn of_program(
+    names: &[PathBuf],
+    build: &BuildId,
+    embedded: Result<Option<Embedded>, Error>,
+) -> (Vec<Found>, Option<Embedded>) {
+    match embedded {
+        Ok(None) => (beside(names, build), None),
+        Ok(Some(embedded)) => {
+            (inside(&embedded).into_iter().chain(in_own_folder(names)).collect(), Some(embedded))
+        }
+        Err(damage) => {
+            let lost = Found { path: names[0].clone(), bundle: Err(damage) };
+            ([lost].into_iter().chain(beside(names, build)).collect(), None)
+        }
+    }
+}
+
+fn inside(embedded: &Embedded) -> Vec<Found> {
+    embedded.bundles().map(|(path, bundle)| Found { path, bundle }).collect()
+}
+
+fn in_own_folder(names: &[PathBuf]) -> Vec<Found> {
+    let own = |name: &PathBuf| in_places(&[default_folder(name)]);
+    names.iter().map(own).find(|found| !found.is_empty()).unwrap_or_default()
+}
+
 /// Opens the bundles beside a program that goes by these `names`, such as a link and its target.
 ///
 /// A program that was renamed without its folder still finds it, by its build.
 pub fn beside(names: &[PathBuf], build: &BuildId) -> Vec<Found> {
-    let own = |name: &PathBuf| in_places(&[default_folder(name)]);
-    if let Some(found) = names.iter().map(own).find(|found| !found.is_empty()) {
-        return found;
+    let own = in_own_folder(names);
+    if !own.is_empty() {
+        return own;
     }
     let siblings = names.iter().filter_map(|name| name.parent()?.read_dir().ok()).flatten();
     let mut folders: Vec<_> = siblings

@@ -16,6 +16,9 @@ pub struct Report {
     pub disk: u64,
     /// Kernels that were compiled just in time.
     pub jit: u64,
+    /// Kernels of a device on WGSL, which are compiled at every start. Known at exit, and counts
+    /// those of the first second or so at least.
+    pub wgsl: u64,
     /// How often this start compiled or measured, in CubeCL or in the driver. At 0 it paid for nothing.
     pub paid: u64,
     /// The compiled kernels, up to [`Report::MAX_MISSES`].
@@ -56,7 +59,7 @@ impl Report {
     pub fn add_up(&mut self) {
         // A driver that works outside the runtime's folder compiles unseen.
         let compiled = self.driver.compiled.max(self.driver.lost.is_some().into());
-        self.paid = self.jit + self.tuning.measured + self.driver.ptx + compiled;
+        self.paid = self.jit + self.wgsl + self.tuning.measured + self.driver.ptx + compiled;
     }
 
     /// Adds the report of another process, but for the three counts, in which kernels may overlap.
@@ -66,6 +69,7 @@ impl Report {
             bundle: _,
             disk: _,
             jit: _,
+            wgsl,
             paid: _,
             misses,
             bundles,
@@ -87,6 +91,7 @@ impl Report {
         let (evictions, damaged) =
             (self.cache.evictions + cache.evictions, self.cache.damaged + cache.damaged);
         self.cache = CacheUse { evictions, damaged, ..cache.clone() };
+        self.wgsl += wgsl;
         self.tuning.reused += tuning.reused;
         self.tuning.measured += tuning.measured;
         self.driver.ptx += driver.ptx;
@@ -104,6 +109,7 @@ impl Report {
         less(&mut self.bundle, earlier.bundle);
         less(&mut self.disk, earlier.disk);
         less(&mut self.jit, earlier.jit);
+        less(&mut self.wgsl, earlier.wgsl);
         less(&mut self.cache.evictions, earlier.cache.evictions);
         less(&mut self.cache.damaged, earlier.cache.damaged);
         less(&mut self.tuning.reused, earlier.tuning.reused);

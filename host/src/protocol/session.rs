@@ -31,6 +31,8 @@ const CALL: &str = "report-now";
 const OWING: &str = "owing-";
 /// A file that says why the program will never end.
 const HANG: &str = "hang";
+/// A file that names a back end which the program tried to open, and found no device of.
+const ABSENT: &str = "absent";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What the tool wants of the runtime.
@@ -280,6 +282,17 @@ impl Session {
     #[doc(hidden)]
     pub fn hang(&self) -> Option<String> {
         fs::read_to_string(self.0.join(HANG)).ok().filter(|cause| !cause.is_empty())
+    }
+
+    /// Says that this process has panicked for want of a device of this back end.
+    #[doc(hidden)]
+    pub fn note_an_absence(&self, backend: &str) -> io::Result<()> {
+        fs::write(self.0.join(ABSENT), backend)
+    }
+
+    #[doc(hidden)]
+    pub fn absence(&self) -> Option<String> {
+        fs::read_to_string(self.0.join(ABSENT)).ok()
     }
 
     /// Every process that has called `install()`, in order of id.

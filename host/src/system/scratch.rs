@@ -35,6 +35,11 @@ impl Scratch {
         Ok(Self { dir: dir.keep(), marker: Some(marker), creator: std::process::id() })
     }
 
+    /// Gives the folder a name that was chosen earlier.
+    pub fn rename(&mut self, to: &Path) -> io::Result<()> {
+        fs::rename(&self.dir, to).map(|()| to.clone_into(&mut self.dir))
+    }
+
     pub fn path(&self) -> &Path {
         &self.dir
     }

@@ -18,6 +18,7 @@ impl Cause {
         let detail = match error {
             Error::Version(_) => format!("{label} is not used: {error}. Update frozen-kernels"),
             Error::LfsPointer | Error::Changed => format!("{label} is not used: {error}"),
+            Error::Stripped => format!("{label}: {error}"),
             Error::Io(cause) if cause.kind() == ErrorKind::PermissionDenied => {
                 format!("{label} cannot be read: {error}. Check its permissions")
             }

@@ -2,6 +2,7 @@
 
 use crate::cause::Cause;
 use frozen_kernels_bundle::{BuildId, Bundle, Error};
+use frozen_kernels_host::embedded::{Embedded, Mark};
 use frozen_kernels_host::find::{self, Found};
 use frozen_kernels_host::report::Reason;
 use std::borrow::Cow;
@@ -27,21 +28,24 @@ pub struct Bundles {
     pub searched: Vec<PathBuf>,
     /// The folders that were searched, or held a bundle.
     pub folders: Vec<PathBuf>,
+    /// What the program's own file holds.
+    pub embedded: Option<Embedded>,
 }
 
 impl Bundles {
-    /// Opens the bundles in `paths`, or else beside the program's `names`.
+    /// Opens the bundles in `paths`, or else in and beside the program that has these `names`.
     pub fn find(
         paths: Option<Vec<PathBuf>>,
-        embedded: Vec<Cow<'static, [u8]>>,
+        in_memory: Vec<Cow<'static, [u8]>>,
         names: &[PathBuf],
         build: &BuildId,
         cubecl: &str,
     ) -> Self {
-        let (found, searched) = match paths {
-            Some(paths) => (find::in_places(&paths), paths),
+        let own = own_files(names).transpose();
+        let ((found, embedded), searched) = match paths {
+            Some(paths) => ((find::in_places(&paths), own.ok().flatten()), paths),
             None => (
-                find::beside(names, build),
+                find::of_program(names, build, own),
                 names.iter().map(|n| find::default_folder(n)).collect(),
             ),
         };
@@ -50,20 +54,28 @@ impl Bundles {
         folders.dedup();
         let files =
             found.into_iter().map(|Found { path, bundle }| (path.display().to_string(), bundle));
-        let embedded = (embedded.into_iter().enumerate())
+        let in_memory = (in_memory.into_iter().enumerate())
             .map(|(n, bytes)| (format!("bundle {} in memory", n + 1), Bundle::from_bytes(bytes)));
-        let shipped = embedded.chain(files).map(|(label, bundle)| Shipped {
+        let shipped = in_memory.chain(files).map(|(label, bundle)| Shipped {
             bundle: admit(&label, bundle, build, cubecl),
             label,
             used: 0.into(),
         });
-        Self { shipped: shipped.collect(), searched, folders }
+        Self { shipped: shipped.collect(), searched, folders, embedded }
     }
 
     /// The bundles of this build.
     pub fn ours(&self) -> impl Iterator<Item = (&Shipped, &Bundle)> {
         self.shipped.iter().filter_map(|shipped| Some((shipped, shipped.bundle.as_ref().ok()?)))
     }
+}
+
+/// `None` if nothing was embedded. Under `ld.so PROGRAM`, only the second name is the program's.
+fn own_files(names: &[PathBuf]) -> Option<Result<Embedded, Error>> {
+    let mark = Mark::own()?;
+    let mut tries = names.iter().map(|name| Embedded::open(name, &mark));
+    let first = tries.next()?;
+    Some(first.or_else(|error| tries.find(Result::is_ok).unwrap_or(Err(error))))
 }
 
 fn admit(

@@ -94,6 +94,7 @@ impl Installation {
         let installation = installation?;
         let installed = INSTALLED.get_or_init(|| installation);
         installed.cubecl.observe(Box::new(|name| installed.launched(name)));
+        installed.watch_panics();
         process::at_exit(finish);
         Ok(installed)
     }
@@ -203,9 +204,8 @@ impl Installation {
         self.tool().filter(|_| is_fork).inspect(|tool| tool.tell(None));
         // Handlers run last in, first out: this one runs while the drivers are still alive.
         process::at_exit(finish);
-        if let Some(tool) = self.tool().filter(|_| !std::thread::panicking()) {
-            tool.watch_for_hangs(self.pipeline.routes.backends.clone());
-        }
+        // Once more, since the program may have set a hook of its own.
+        self.watch_panics();
         self.meet_devices();
         self.pipeline.tune_new_devices();
         self.cubecl.start();
@@ -230,9 +230,17 @@ impl Installation {
         self.has_thread.store(has_thread, Ordering::Relaxed);
     }
 
+    fn watch_panics(&self) {
+        self.tool().inspect(|tool| tool.watch_panics(self.pipeline.routes.backends.clone()));
+    }
+
     fn meet_devices(&self) {
-        let Pipeline { routes, reporter, .. } = &self.pipeline;
-        let devices = routes.open_devices();
+        let Pipeline { routes, reporter, profiler, .. } = &self.pipeline;
+        let mut devices = routes.open_devices();
+        let has_bundles = reporter.bundles.ours().next().is_some();
+        if devices.is_empty() && (has_bundles || profiler.is_some() || !self.mode.is_plain()) {
+            devices.extend(routes.device_without_a_table(|name| self.cubecl.holds_tunings(name)));
+        }
         let mut counts = reporter.tally.counts();
         counts.has_launched = true;
         devices.iter().for_each(|device| counts.met(device));
@@ -305,6 +313,7 @@ impl Installation {
 
     fn publish(&self) {
         self.look_for_a_rival();
+        self.pipeline.reporter.count_unstored();
         if let (Mode::Recording(_), Some(tool), Some(lost)) =
             (&self.mode, self.tool(), self.pipeline.collector.failure())
         {
@@ -320,7 +329,7 @@ impl Installation {
                 "the program switched CubeCL's environment after install(), so bundles and the disk \
                  cache were bypassed from then on. Call install() after it has set up its own kernel cache",
             );
-        } else if report.bundle + report.driver.linked == 0
+        } else if report.bundle + report.driver.linked + report.tuning.reused == 0
             && let Some(unused) = report.bundles.first().and_then(|bundle| bundle.unused.as_ref())
             && !warn::has_explained_a_miss()
         {

@@ -88,6 +88,7 @@ impl Plan {
             bundles: self.bundles.clone(),
             cache,
             is_cache_chosen: matches!(self.settings.cache, CachePlace::At(_)),
+            is_observed: matches!(self.mode, Mode::Observed(_)),
             hands_over_machine_code: self.settings.hands_over_machine_code(),
         };
         for backend in &mut self.backends {

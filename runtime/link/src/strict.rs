@@ -26,7 +26,10 @@ impl Strict {
         let on_device = |device| matching::image(&self.bundles, device, key, Form::Best).err();
         let cause = devices.first().and_then(on_device).unwrap_or_else(|| Cause {
             reason: Reason::OtherArchitecture,
-            detail: "it runs on a back end other than CUDA or Vulkan with SPIR-V".into(),
+            detail:
+                "it runs on a back end other than CUDA or Vulkan with SPIR-V. For wgpu, turn on \
+                     the `spirv` feature of frozen-kernels"
+                    .into(),
         });
         self.refuse(key, cause)
     }

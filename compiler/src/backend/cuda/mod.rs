@@ -93,6 +93,12 @@ impl Details for Cuda {
         Language::Ptx
     }
 
+    fn how_to_choose(&self) -> &'static str {
+        "It opens a CUDA device, as Burn's Device::default() does whenever the `cuda` feature is on. \
+         Freeze it for CUDA, such as with --target sm_86, or make it choose its wgpu device, in code \
+         or with BURN_DEVICE=wgpu"
+    }
+
     fn obstacle(&self) -> Option<&'static str> {
         Some(match Driver::get()?.init_status() {
             0 | 100 => return None,

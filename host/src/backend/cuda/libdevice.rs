@@ -7,6 +7,7 @@
 //!                      License.txt
 //! ```
 
+use crate::program::embedded::Embedded;
 use frozen_kernels_bundle::{Digest, Key};
 use std::io::{self, Read};
 use std::num::NonZero;
@@ -37,7 +38,11 @@ pub fn checksum(root: &Path) -> io::Result<Key> {
     if len > 0 {
         fs::File::open(path)?.read_exact(&mut bytes)?;
     }
-    Ok(Key::of(&Digest::of(&[&bytes])))
+    Ok(checksum_of(&bytes))
+}
+
+fn checksum_of(library: &[u8]) -> Key {
+    Key::of(&Digest::of(&[library]))
 }
 
 /// The name of the folder for a copy with this checksum.
@@ -55,8 +60,11 @@ pub fn in_use() -> Option<PathBuf> {
 
 /// The fingerprint of the library below `root`. One that cannot be read is like no other.
 pub fn fingerprint(root: &Path) -> Fingerprint {
-    let digits = checksum(root).ok().and_then(|key| NonZero::new(u128::from(key) as u32));
-    digits.unwrap_or(NonZero::<u32>::MAX)
+    checksum(root).map_or(Fingerprint::MAX, fingerprint_of)
+}
+
+fn fingerprint_of(checksum: Key) -> Fingerprint {
+    NonZero::new(u128::from(checksum) as u32).unwrap_or(Fingerprint::MAX)
 }
 
 /// A copy beside bundles.
@@ -83,5 +91,33 @@ impl Shipped {
     /// Whether the library is the one that was frozen.
     pub fn is_whole(&self) -> bool {
         checksum(&self.root).is_ok_and(|found| found == self.checksum)
+    }
+}
+
+/// A copy inside a program.
+#[derive(Debug, Clone, Copy)]
+pub struct Carried(Key);
+
+impl Carried {
+    /// The one that `program` holds.
+    pub fn by(program: &Embedded) -> Option<Self> {
+        let checksum = |name: &str| name.strip_prefix(PREFIX)?.split('/').next()?.parse().ok();
+        program.names().find_map(checksum).map(Self)
+    }
+
+    /// The name of its folder.
+    pub fn folder(self) -> String {
+        folder_name(self.0)
+    }
+
+    /// Known without reading it.
+    pub fn fingerprint(self) -> Fingerprint {
+        fingerprint_of(self.0)
+    }
+
+    /// Whether the library is the one that was frozen.
+    pub fn is_whole(self, program: &Embedded) -> bool {
+        let library = program.read(&format!("{}/{FILE}", self.folder()));
+        library.is_ok_and(|library| checksum_of(&library) == self.0)
     }
 }

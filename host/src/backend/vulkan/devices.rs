@@ -1,11 +1,17 @@
 //! The Vulkan drivers.
 
+use super::options::Options;
 use ash::vk::{self, DriverId};
 use frozen_kernels_bundle::vulkan::{Cpu, Device, Driver, Family};
 use std::ffi::CStr;
 
 /// The machine's Vulkan devices, hardware first. Empty where there is no loader or driver.
 pub fn devices() -> Vec<Device> {
+    devices_with_options().into_iter().map(|(device, _)| device).collect()
+}
+
+#[doc(hidden)]
+pub fn devices_with_options() -> Vec<(Device, Options)> {
     let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
     let info = vk::InstanceCreateInfo::default().application_info(&application);
     // SAFETY: this is the loader that the program uses. The instance is used on this thread
@@ -21,15 +27,32 @@ pub fn devices() -> Vec<Device> {
                 let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut driver);
                 instance.get_physical_device_properties2(handle, &mut chain);
             }
-            device(&properties, &driver)
+            (device(&properties, &driver), Options::of(&instance, handle, &properties))
         };
         let devices: Vec<_> = handles.into_iter().map(describe).collect();
         instance.destroy_instance(None);
         devices
     };
-    devices.sort_by_key(|device| device.driver.cpu.is_some());
+    devices.sort_by_key(|(device, _)| device.driver.cpu.is_some());
     devices
 }
+
+/// Whether this process has an instance of Vulkan open. wgpu unloads the loader with its last one.
+#[doc(hidden)]
+pub fn is_loaded() -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: nothing is loaded, and the handle is given back at once.
+    unsafe {
+        let loader = libc::dlopen(c"libvulkan.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        !loader.is_null() && libc::dlclose(loader) == 0
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
+/// Set where RADV runs on Mesa's no-op shim. It names the folder in which the program leaves traces.
+#[doc(hidden)]
+pub const SHIM: &str = "FREEZE_KERNELS_SHIM";
 
 fn device(
     device: &vk::PhysicalDeviceProperties,

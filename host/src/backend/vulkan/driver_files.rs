@@ -33,6 +33,27 @@ impl Variables {
     }
 }
 
+/// The variables that can keep a driver from reading the files that it is given, each with a test of
+/// its value. Mesa's are read by `debug_get_bool_option`.
+#[doc(hidden)]
+pub fn obstacles(family: Family) -> &'static [(&'static str, Test)] {
+    fn is_true(value: &str) -> bool {
+        ["1", "y", "yes", "t", "true"].iter().any(|word| value.eq_ignore_ascii_case(word))
+    }
+    match family {
+        Family::Mesa => &[
+            ("MESA_SHADER_CACHE_DISABLE", is_true),
+            ("MESA_GLSL_CACHE_DISABLE", is_true),
+            ("MESA_DISK_CACHE_SINGLE_FILE", is_true),
+            ("MESA_DISK_CACHE_DATABASE", is_true),
+        ],
+        Family::Nvidia => &[("__GL_SHADER_DISK_CACHE", |value| value == "0")],
+        Family::Other => &[],
+    }
+}
+
+type Test = fn(&str) -> bool;
+
 /// Files, by their path below a folder, with their sizes.
 pub type Listing = BTreeMap<PathBuf, u64>;
 

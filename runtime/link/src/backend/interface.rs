@@ -96,6 +96,8 @@ pub struct Setting<'a> {
     pub(crate) cache: Option<Arc<Cache>>,
     /// Whether somebody chose the cache's folder.
     pub(crate) is_cache_chosen: bool,
+    /// Whether the tool looks on, and must learn of all that a driver compiles.
+    pub(crate) is_observed: bool,
     pub(crate) hands_over_machine_code: bool,
 }
 
@@ -122,6 +124,16 @@ pub trait Backend: Send + Sync {
 
     /// The kinds of attached device that use `table`.
     fn devices(&self, table: &Table) -> Vec<Device>;
+
+    /// The device of a program that has launched a kernel and opened no table, if it is this back end's.
+    fn device_without_a_table(&self) -> Option<Device> {
+        None
+    }
+
+    /// Whether its devices may run kernels that CubeCL does not store.
+    fn may_store_nothing(&self, _device: &Device) -> bool {
+        false
+    }
 
     /// The device whose thread is reading `table`.
     fn asking_device(&self, table: &Table) -> Option<Device> {
@@ -193,6 +205,11 @@ pub trait Backend: Send + Sync {
 
     /// Names the fault, if a panic with this message leaves the program waiting for ever.
     fn hang_after(&self, _panic: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// Its name for the tool, if a panic with this message means that it has no device.
+    fn absent_after(&self, _panic: &str) -> Option<&'static str> {
         None
     }
 

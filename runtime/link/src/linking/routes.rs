@@ -61,6 +61,13 @@ impl Routes {
         self.devices_behind(&self.tables.opened())
     }
 
+    /// The device of a program whose kernels go through no table, as on WGSL. Another back end's
+    /// table rules that out.
+    pub fn device_without_a_table(&self, holds_tunings: impl Fn(&str) -> bool) -> Option<Device> {
+        let has_no_table = self.tables.opened().iter().all(|name| holds_tunings(name));
+        self.backends.iter().filter(|_| has_no_table).find_map(|it| it.device_without_a_table())
+    }
+
     /// The devices behind those of `namespaces` that hold kernels.
     pub fn devices_behind(&self, namespaces: &[String]) -> Vec<Device> {
         namespaces.iter().filter_map(|name| self.of(name)).flat_map(|r| r.devices()).collect()

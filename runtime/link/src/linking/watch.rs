@@ -3,8 +3,8 @@
 //! The store has no hook for a miss, so there are two regimes. While new kernels keep coming, each
 //! launch is *traced*: its key is learnt, and that kernel alone is offered, so a start costs what
 //! it uses. Tracing slows every launch, so after a quiet second a background thread offers all
-//! that the sources hold and turns it off. A compilation turns it on again, and so does another
-//! process that adds to the disk cache.
+//! that the sources hold and turns it off. A compilation turns it on again, and so do a device
+//! that opens and another process that adds to the disk cache.
 
 use super::offer::Offers;
 use super::routes::Route;
@@ -47,6 +47,7 @@ struct State {
     seen: HashMap<Key, Instant>,
     /// The routes, and the numbers of open namespaces and shelves that they were made from.
     routes: Option<((usize, usize), Vec<Route>)>,
+    open_tables: usize,
     last_news: Instant,
     last_compiled: Instant,
     /// Whether a table that needs guards may still open. Unknown until the first launch.
@@ -93,6 +94,7 @@ impl Watch {
             span,
             seen: HashMap::new(),
             routes: None,
+            open_tables: 0,
             last_news: now,
             last_compiled: now,
             awaits_shared_table: None,
@@ -153,14 +155,21 @@ impl Watch {
         let span = state.span;
         drop(state);
         if span == Span::UntilQuiet {
-            let has_cache_changed = self.offers.sources.has_cache_changed();
+            let has_news = self.offers.sources.has_cache_changed() | self.has_new_tables();
             if self.is_tracing() {
                 self.try_to_stop();
-            } else if has_cache_changed {
+            } else if has_news {
                 self.resume(&mut lock(&self.state));
             }
         }
         TICK_WHILE_QUIET
+    }
+
+    /// Whether a device has opened a table that could not be known before.
+    fn has_new_tables(&self) -> bool {
+        let routes = &self.offers.routes;
+        let now = routes.tables.opened().iter().filter(|name| routes.of(name).is_some()).count();
+        std::mem::replace(&mut lock(&self.state).open_tables, now) < now
     }
 
     fn try_to_stop(&self) {

@@ -28,6 +28,7 @@ impl Reporter {
         let mut report = Report::default();
         let counts = self.tally.counts();
         report.count(counts.kernels.values().copied());
+        report.wgsl = counts.unstored;
         report.misses = counts.misses.clone();
         report.link_seconds = counts.linking.as_secs_f64();
         report.compile_seconds = counts.compiling.as_secs_f64();
@@ -41,6 +42,15 @@ impl Reporter {
         self.backends.iter().for_each(|backend| backend.report(&mut report));
         report.add_up();
         report
+    }
+
+    /// Once the program's kernels have run: if none went through the store, they were WGSL.
+    pub fn count_unstored(&self) {
+        let launched = self.tally.traced().len() as u64;
+        let mut counts = self.tally.counts();
+        let may_be = |device| self.backends.iter().any(|backend| backend.may_store_nothing(device));
+        let is_so = counts.kernels.is_empty() && counts.devices.iter().any(may_be);
+        counts.unstored = if is_so { launched } else { 0 };
     }
 
     /// Brings the file up to date, so that it is current however the process ends.

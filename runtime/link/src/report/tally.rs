@@ -38,6 +38,8 @@ pub struct Counts {
     pub misses: Vec<Miss>,
     pub linking: Duration,
     pub compiling: Duration,
+    /// Kernels that were launched, on a device whose kernels CubeCL does not store.
+    pub unstored: u64,
     pub tunings_reused: u64,
     pub tunings_measured: u64,
 }

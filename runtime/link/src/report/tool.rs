@@ -29,14 +29,20 @@ impl Tool {
         self.tell(None);
     }
 
-    /// Tells it of the panics after which the program would wait until the timeout.
-    pub fn watch_for_hangs(&self, backends: Vec<Arc<dyn Backend>>) {
+    /// Tells it of the panics that mean a missing device, or a wait until the timeout.
+    pub fn watch_panics(&self, backends: Vec<Arc<dyn Backend>>) {
+        if std::thread::panicking() {
+            return;
+        }
         let (session, programs_own) = (self.session.clone(), panic::take_hook());
         panic::set_hook(Box::new(move |panic| {
             programs_own(panic);
             let message = panic.payload_as_str().unwrap_or_default();
             if let Some(cause) = backends.iter().find_map(|backend| backend.hang_after(message)) {
                 let _ = session.note_a_hang(cause);
+            }
+            if let Some(name) = backends.iter().find_map(|backend| backend.absent_after(message)) {
+                let _ = session.note_an_absence(name);
             }
         }));
     }

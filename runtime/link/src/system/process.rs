@@ -11,6 +11,9 @@ use std::fs::Metadata;
 use std::io::{self, PipeReader, PipeWriter};
 use std::path::{Path, PathBuf};
 
+/// The start of the names of our folders among the temporary files.
+pub(crate) const TEMPORARY_PREFIX: &str = "frozen-kernels-";
+
 /// The names of the file that holds this code, the real one first: the executable, or the library
 /// that another program loaded. CubeCL takes its build id from the same file.
 pub(crate) fn own_names() -> Vec<PathBuf> {

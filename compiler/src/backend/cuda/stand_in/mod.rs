@@ -8,13 +8,12 @@ pub use journal::Journal;
 
 use super::cards::CardSpec;
 use crate::Error;
+use crate::backend::loader;
 use frozen_kernels_bundle::Device;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use std::ffi::OsString;
-use std::os::fd::AsRawFd;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
-use std::{env, fs};
 
 /// The fastest of the build script's libraries that this CPU can run.
 fn library() -> &'static [u8] {
@@ -76,65 +75,27 @@ impl StandIn {
 
     /// Writes a library that has only the calls of `driver`, if one is given.
     pub(crate) fn write_as(dir: &Path, driver: Option<DriverVersion>) -> Result<Self, Error> {
-        if library().is_empty() {
-            return Err(Error::StandIn(
-                "it exists for Linux only. Freeze on a Linux machine".into(),
-            ));
-        }
-        if dir.to_string_lossy().contains([':', ';']) {
-            let why = format!(
-                "the loader cannot search {}. Set TMPDIR to a path without ':' or ';'",
-                dir.display()
-            );
-            return Err(Error::StandIn(why));
-        }
         let file = dir.join("libcuda.so");
         let older = driver.map(|driver| calls::without_those_after(driver, library()));
-        fs::write(&file, older.as_deref().unwrap_or(library()))
-            .map_err(Error::io("write", &file))?;
-        if !is_loadable(&file).map_err(Error::io("read", &file))? {
-            return Err(Error::StandIn(format!(
-                "no library can be loaded from {}, as on a noexec mount. Set TMPDIR to another folder",
-                dir.display()
-            )));
-        }
+        loader::write_library(&file, older.as_deref().unwrap_or(library()))?;
         fs::hard_link(&file, dir.join("libcuda.so.1")).map_err(Error::io("link", &file))?;
         Ok(Self { dir: dir.to_owned() })
     }
 
     /// The variables under which a program meets `machine`, even where a real driver is installed.
     pub fn environment(&self, machine: &Machine) -> Vec<(&'static str, OsString)> {
-        let before = |name, ours: &Path| {
-            let theirs = env::var_os(name).filter(|value| !value.is_empty());
-            let parts: Vec<_> = [ours.into()].into_iter().chain(theirs).collect();
-            (name, parts.join(":".as_ref()))
-        };
-        // Preloading also beats a search path that is built into the executable. That variable
-        // cannot hold a space, so such a path goes through the search instead.
-        let has_space = self.dir.to_string_lossy().contains(char::is_whitespace);
-        let preload = if has_space { "libcuda.so".into() } else { self.dir.join("libcuda.so") };
         let line = |c: &CardSpec| {
             format!("{} {} {} {} {}", c.arch.number(), c.sms, c.memory_mib, c.shared_memory, c.name)
         };
         let cards: Vec<_> = machine.cards.iter().map(line).collect();
         let newest_ptx = machine.driver.newest_ptx().map_or(0, |version| version.0);
         vec![
-            before("LD_LIBRARY_PATH", &self.dir),
-            before("LD_PRELOAD", &preload),
+            loader::before("LD_LIBRARY_PATH", &self.dir),
+            loader::preload(&self.dir.join("libcuda.so")),
             ("FREEZE_KERNELS_STAND_IN_CARDS", cards.join("\n").into()),
             ("FREEZE_KERNELS_STAND_IN_DRIVER", machine.driver.code().to_string().into()),
             ("FREEZE_KERNELS_STAND_IN_PTX", newest_ptx.to_string().into()),
             ("FREEZE_KERNELS_STAND_IN_SEED", machine.seed.to_string().into()),
         ]
-    }
-}
-
-/// Whether a library in `file` can be loaded, which a `noexec` mount or a security policy prevents.
-fn is_loadable(file: &Path) -> std::io::Result<bool> {
-    let (file, access) = (fs::File::open(file)?, libc::PROT_READ | libc::PROT_EXEC);
-    // SAFETY: the page is mapped anew, never read, and unmapped at once.
-    unsafe {
-        let page = libc::mmap(null_mut(), 1, access, libc::MAP_PRIVATE, file.as_raw_fd(), 0);
-        Ok(page != libc::MAP_FAILED && libc::munmap(page, 1) == 0)
     }
 }

@@ -37,7 +37,7 @@ pub struct Cuda {
     codec: &'static dyn CudaCodec,
     /// Set where cached kernels are to have machine code.
     assembler: Option<Assembler>,
-    /// Set if libdevice was shipped, and CubeCL cannot use it.
+    /// Set if libdevice was shipped, and CubeCL does not find it yet.
     lack: Option<Lack>,
     libdevice: OnceLock<Option<Fingerprint>>,
     handed_as_ptx: AtomicU64,
@@ -58,7 +58,8 @@ impl Cuda {
 
     /// The libdevice that CubeCL compiles with in this process.
     fn libdevice(&self) -> Option<Fingerprint> {
-        *self.libdevice.get_or_init(libdevice::in_use)
+        let promised = self.lack.as_ref().and_then(Lack::fingerprint);
+        *self.libdevice.get_or_init(|| promised.or_else(libdevice::in_use))
     }
 
     /// Has the asking device's driver load verified machine code, and says why it refuses.
@@ -81,7 +82,7 @@ impl Backend for Cuda {
     }
 
     fn prepare(&mut self, setting: &Setting) {
-        self.lack = libdevice::arrange(&setting.bundles.folders).err();
+        self.lack = libdevice::arrange(&setting.bundles);
         let cache = setting.cache.clone().filter(|_| setting.hands_over_machine_code);
         self.assembler = cache.map(Assembler::new);
     }
@@ -168,7 +169,7 @@ impl Backend for Cuda {
 
     fn before_compiling(&self, table: &Table) {
         if let Some(lack) = self.lack.as_ref().filter(|_| !self.devices(table).is_empty()) {
-            lack.warn();
+            lack.before_compiling();
         }
     }
 
@@ -220,8 +221,17 @@ impl Backend for Cuda {
         matches!(device, Device::Cuda(_)) && stand_in::is_in_use()
     }
 
+    fn absent_after(&self, panic: &str) -> Option<&'static str> {
+        let signs = ["Unable to dynamically load the \"cuda\"", "CUDA_ERROR_NO_DEVICE"];
+        signs.iter().any(|sign| panic.contains(sign)).then_some("cuda")
+    }
+
     fn stop_improving(&self) {
         self.assembler.iter().for_each(Assembler::stop);
+    }
+
+    fn finish(&self) {
+        self.lack.iter().for_each(Lack::finish);
     }
 
     fn report(&self, report: &mut Report) {

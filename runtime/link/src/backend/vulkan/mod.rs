@@ -1,6 +1,7 @@
-//! Vulkan, with CubeCL's SPIR-V compiler.
+//! Vulkan, with CubeCL's SPIR-V compiler. On WGSL only tuning results and the driver's cache are left.
 
 mod driver_cache;
+mod folder;
 
 use super::interface::{Backend, Codec, Measured, Setting, Table, distinct};
 use driver_cache::DriverCache;
@@ -8,6 +9,7 @@ use frozen_kernels_bundle::vulkan::{self, Properties};
 use frozen_kernels_bundle::{Device, Platform};
 use frozen_kernels_host::probe;
 use frozen_kernels_host::report::Report;
+use frozen_kernels_host::spirv_options::Options;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
@@ -17,11 +19,37 @@ pub trait VulkanCodec: Codec {
     fn namespace(&self, device: &vulkan::Device) -> String;
 }
 
+/// Whether the driver is RADV on Mesa's no-op shim.
+pub fn is_on_shim() -> bool {
+    std::env::var_os(probe::vulkan::SHIM).is_some()
+}
+
 pub struct Vulkan {
     codec: &'static dyn VulkanCodec,
-    attached: OnceLock<Vec<vulkan::Device>>,
+    attached: OnceLock<Vec<Attached>>,
     /// Set once the back end is prepared.
     driver_cache: Option<DriverCache>,
+}
+
+struct Attached {
+    device: vulkan::Device,
+    options: Options,
+    namespace: String,
+}
+
+impl Attached {
+    /// Where this device looks for kernels that were frozen for `platform`. If its options differ,
+    /// that is under a hash that CubeCL never asks for.
+    fn table_for(&self, platform: &Platform) -> Option<Table> {
+        let Platform::Vulkan(frozen) = platform else { return None };
+        let Properties(hash) = frozen.properties.filter(|_| frozen.is_kin_of(&self.device))?;
+        Some(Table { namespace: self.namespace.clone(), properties: Some(self.options.fold(hash)) })
+    }
+
+    fn as_user_of(&self, table: &Table) -> Device {
+        let properties = table.properties.map(|hash| Properties(self.options.fold(hash)));
+        Device::Vulkan(vulkan::Device { properties, ..self.device.clone() })
+    }
 }
 
 impl Vulkan {
@@ -31,18 +59,24 @@ impl Vulkan {
 
     /// The attached devices. The first call also gives their drivers what bundles hold for them,
     /// and comes before the first pipeline is made.
-    fn attached(&self) -> &[vulkan::Device] {
+    fn attached(&self) -> &[Attached] {
         self.attached.get_or_init(|| {
-            let devices = probe::vulkan::devices();
-            self.driver_cache.iter().for_each(|cache| cache.link(&devices));
-            devices
+            let found = probe::vulkan::devices_with_options();
+            self.driver_cache.iter().for_each(|cache| cache.link(found.iter().map(|(it, _)| it)));
+            let attached = |(device, options)| Attached {
+                namespace: self.codec.namespace(&device),
+                device,
+                options,
+            };
+            found.into_iter().map(attached).collect()
         })
     }
 
-    fn table_of(&self, platform: &Platform) -> Option<Table> {
-        let Platform::Vulkan(device) = platform else { return None };
-        let Properties(hash) = device.properties?;
-        Some(Table { namespace: self.codec.namespace(device), properties: Some(hash) })
+    /// The devices that wgpu chooses among: software only where there is no hardware.
+    fn preferred(&self) -> impl Iterator<Item = &Attached> {
+        let is_software = |it: &Attached| it.device.driver.cpu.is_some();
+        let best = self.attached().first().map(is_software);
+        self.attached().iter().filter(move |it| Some(is_software(it)) == best)
     }
 }
 
@@ -61,18 +95,30 @@ impl Backend for Vulkan {
         self.driver_cache = Some(DriverCache::for_recording(setting));
     }
 
-    fn tables(&self, _open: &[String], platforms: &[&Platform]) -> BTreeSet<Table> {
-        platforms.iter().filter_map(|platform| self.table_of(platform)).collect()
+    /// None until the program has opened a device, since only its driver can tell them.
+    fn tables(&self, open: &[String], platforms: &[&Platform]) -> BTreeSet<Table> {
+        let is_in_use = self.attached.get().is_some() || open.iter().any(|it| self.codec.owns(it));
+        let attached = if is_in_use { self.attached() } else { &[] };
+        let tables_of = |platform| attached.iter().filter_map(move |it| it.table_for(platform));
+        platforms.iter().copied().flat_map(tables_of).collect()
     }
 
     fn serves(&self, table: &Table, platform: &Platform) -> bool {
-        self.table_of(platform).as_ref() == Some(table)
+        self.attached().iter().any(|it| it.table_for(platform).as_ref() == Some(table))
     }
 
     fn devices(&self, table: &Table) -> Vec<Device> {
-        let properties = table.properties.map(Properties);
-        let users = self.attached().iter().filter(|d| self.codec.namespace(d) == table.namespace);
-        distinct(users.map(|d| Device::Vulkan(vulkan::Device { properties, ..d.clone() })))
+        let users = self.attached().iter().filter(|it| it.namespace == table.namespace);
+        distinct(users.map(|it| it.as_user_of(table)))
+    }
+
+    fn device_without_a_table(&self) -> Option<Device> {
+        let first = probe::vulkan::is_loaded().then(|| self.preferred().next())??;
+        Some(Device::Vulkan(first.device.clone()))
+    }
+
+    fn may_store_nothing(&self, device: &Device) -> bool {
+        matches!(device, Device::Vulkan(_))
     }
 
     fn device_count(&self) -> usize {
@@ -80,19 +126,33 @@ impl Backend for Vulkan {
     }
 
     fn tuned_devices(&self, measured: &Measured, namespaces: &[String]) -> Vec<Device> {
-        // Before the first launch no namespace is known, and any device may be the one.
-        let is_known = namespaces.iter().any(|name| self.codec.owns(name));
-        let may_be_meant = |device: &&vulkan::Device| {
-            let may_be_in_use = !is_known || namespaces.contains(&self.codec.namespace(device));
-            may_be_in_use && measured.may_be_named(&device.name)
+        // Before the first launch no namespace is known, and on WGSL none ever is.
+        let in_use = match namespaces.iter().any(|name| self.codec.owns(name)) {
+            true => Vec::from_iter(
+                self.attached().iter().filter(|it| namespaces.contains(&it.namespace)),
+            ),
+            false if matches!(measured, Measured::OnModel { .. }) => {
+                self.attached().iter().collect()
+            }
+            false => self.preferred().collect(),
         };
-        distinct(self.attached().iter().filter(may_be_meant).cloned().map(Device::Vulkan))
+        let meant = in_use.into_iter().filter(|it| measured.may_be_named(&it.device.name));
+        distinct(meant.map(|it| Device::Vulkan(it.device.clone())))
+    }
+
+    fn makes_up_timings(&self, device: &Device) -> bool {
+        matches!(device, Device::Vulkan(_)) && is_on_shim()
     }
 
     /// `Device::maintain` of wgpu 30 asserts this, on the thread by which CubeCL awaits all results.
     fn hang_after(&self, panic: &str) -> Option<&'static str> {
         let is_known = panic.starts_with("If the queue is empty, the current submission index");
         is_known.then_some("wgpu 30 panicked after a wait for the device had timed out")
+    }
+
+    fn absent_after(&self, panic: &str) -> Option<&'static str> {
+        let signs = ["AdapterUnavailable", "No adapter available"];
+        signs.iter().any(|sign| panic.contains(sign)).then_some("vulkan")
     }
 
     fn settle(&self) {

@@ -1,5 +1,7 @@
 // A Vulkan driver that passes every call on to the library DRIVER, but never lets a wait time out.
 // After a wait that timed out, wgpu 30 can panic: see "A hang on CubeCL 0.12" in docs/vulkan.md.
+//
+// With WEAK it also lacks Vulkan's memory model, so CubeCL falls back to WGSL.
 
 #include <dlfcn.h>
 #include <stdint.h>
@@ -17,6 +19,21 @@ static int wait_patiently(void *device, const void *info, uint64_t timeout) {
     return wait_semaphores(device, info, timeout ? UINT64_MAX : 0);
 }
 
+struct Feature {
+    int type;
+    struct Feature *next;
+    uint32_t is_present;
+};
+
+static void (*get_features)(void *device, struct Feature *chain);
+
+static void get_fewer_features(void *device, struct Feature *chain) {
+    const int memory_model = 1000211000;
+    get_features(device, chain);
+    for (; chain; chain = chain->next)
+        if (chain->type == memory_model) chain->is_present = 0;
+}
+
 static void *look_up_for_device(void *device, const char *name) {
     void *function = device_lookup(device, name);
     if (!function || !strstr(name, "vkWaitSemaphores")) return function;
@@ -26,6 +43,10 @@ static void *look_up_for_device(void *device, const char *name) {
 
 void *vk_icdGetInstanceProcAddr(void *instance, const char *name) {
     void *function = ((Lookup)of_driver(__func__))(instance, name);
+    if (WEAK && function && strstr(name, "vkGetPhysicalDeviceFeatures2")) {
+        get_features = function;
+        return get_fewer_features;
+    }
     if (!function || strcmp(name, "vkGetDeviceProcAddr")) return function;
     device_lookup = function;
     return look_up_for_device;

@@ -1,4 +1,8 @@
-//! Vulkan.
+//! Vulkan: on an attached device, or as a Radeon on Mesa's no-op shim.
+
+pub mod mesa;
+pub mod radeon;
+pub mod shim;
 
 use super::interface::{Backend, Details, Language, Loadable};
 use frozen_kernels_bundle::vulkan::Family;
@@ -7,6 +11,10 @@ use frozen_kernels_host::cache::Cache;
 use frozen_kernels_host::driver_files::{self, Variables};
 use frozen_kernels_host::probe;
 use frozen_kernels_host::report::Report;
+
+/// What to do about kernels that were compiled as WGSL.
+pub const WGSL_ADVICE: &str = "Turn on the `spirv` feature of frozen-kernels. If it is on, the device \
+    lacks Vulkan's memory model or buffer addresses, and CubeCL has fallen back to WGSL";
 
 /// Vulkan devices through `cubecl-wgpu`.
 #[derive(Debug)]
@@ -27,22 +35,19 @@ impl Backend for Vulkan {
 
     fn without_device(&self) -> &'static str {
         "no Vulkan device is attached. This target needs the device, because only its driver can \
-         make its machine code. Freeze on the device, with the driver that you will ship"
+         make its machine code. Freeze on the device, with the driver that you will ship. A Radeon \
+         needs none: name it, as in --target rx6800"
     }
 
     fn without_kernels(&self) -> &'static str {
-        "Only SPIR-V can be frozen, not WGSL: build it with the `vulkan` feature of cubecl or \
-         burn, and make it choose its Vulkan device"
+        "Turn on the `spirv` feature of frozen-kernels, and make the program choose its wgpu device"
     }
 
     fn hidden_variables(&self) -> Vec<&'static str> {
-        let folders = [Family::Mesa, Family::Nvidia].into_iter().filter_map(Variables::of);
-        let others = [
-            "MESA_SHADER_CACHE_DISABLE",
-            "MESA_DISK_CACHE_SINGLE_FILE",
-            "MESA_DISK_CACHE_DATABASE",
-        ];
-        folders.flat_map(|variables| variables.folders).copied().chain(others).collect()
+        let families = [Family::Mesa, Family::Nvidia].into_iter();
+        let folders = families.clone().filter_map(Variables::of).flat_map(|it| it.folders);
+        let obstacles = families.flat_map(driver_files::obstacles).map(|(name, _)| name);
+        folders.chain(obstacles).copied().collect()
     }
 
     fn pack_driver_part(&self, writer: &mut Writer, spool: &Cache) -> Result<u64, Error> {
@@ -72,6 +77,16 @@ impl Details for Vulkan {
         Language::SpirV
     }
 
+    fn how_to_choose(&self) -> &'static str {
+        "It opens a wgpu device. Freeze it with --target vulkan, or for a Radeon such as --target \
+         rx6800. If it also runs on CUDA, make it choose that device"
+    }
+
+    fn kind_of_card(&self, platform: &Platform) -> Option<String> {
+        let Platform::Vulkan(device) = platform else { return None };
+        Some(format!("Radeon of the {} family, under {}", device.chip()?, device.driver.version))
+    }
+
     fn facts(&self, platform: &Platform, driver_files: u64) -> Vec<(&'static str, String)> {
         let Platform::Vulkan(device) = platform else { return Vec::new() };
         vec![("driver", device.driver.version.clone()), ("driver files", driver_files.to_string())]
@@ -88,7 +103,8 @@ impl Details for Vulkan {
             && let Some(difference) = frozen.driver.difference(&running.driver)
         {
             return format!(
-                "{kernels} kernels as SPIR-V, without the driver's part ({difference})"
+                "{kernels} kernels as SPIR-V if this driver offers the same features, without the \
+                 driver's part ({difference})"
             );
         }
         format!("{kernels} kernels and the driver's part, for {device}")

@@ -1,0 +1,126 @@
+//! Choosing the folder of a Vulkan driver's cache, and telling the driver of it.
+//!
+//! Drivers learn of it through environment variables, which they read when the program opens its
+//! device. Those also reach OpenGL and child processes, so the driver's usual folder is the best.
+
+use crate::backend::interface::Setting;
+use crate::system::{lock, process, scribe};
+use frozen_kernels_bundle::BuildId;
+use frozen_kernels_bundle::vulkan::Family;
+use frozen_kernels_host::cache::{self, Cache, Usage};
+use frozen_kernels_host::driver_files::{self, Variables};
+use frozen_kernels_host::scratch::{self, Scratch};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::{env, fs};
+
+/// Set beside the driver's variable, so that a child process can tell our choice from the user's.
+const OURS: &str = "FROZEN_KERNELS_DRIVER_FOLDER";
+
+pub struct Folder {
+    path: PathBuf,
+    keeper: Keeper,
+}
+
+enum Keeper {
+    /// It is the user's cache folder, in which the driver has its usual place.
+    Driver,
+    /// It is inside the disk cache, whose total has this much of it.
+    Cache(Arc<Cache>, BuildId, Mutex<Usage>),
+    /// It is removed when the last process that shares it exits.
+    Nobody(Mutex<Option<Scratch>>),
+}
+
+/// A driver's files are not writable to a second user, even in a folder that is.
+fn is_ours_to_write(folder: &Path) -> bool {
+    let file = tempfile::tempfile_in(folder);
+    file.is_ok_and(|file| process::have_one_owner(file.metadata(), folder.metadata()))
+}
+
+impl Folder {
+    pub fn usual() -> Option<Self> {
+        let path = cache::default_dir()?.parent()?.to_owned();
+        // Like the drivers, this makes no home folder.
+        let _ = fs::create_dir(&path);
+        is_ours_to_write(&path).then_some(Self { path, keeper: Keeper::Driver })
+    }
+
+    pub fn in_cache(setting: &Setting) -> Option<Self> {
+        let (cache, build) = (setting.cache.clone()?, setting.build.clone());
+        let path = std::path::absolute(cache.driver_dir(&build)).ok()?;
+        cache.scratch().and_then(|_| cache.create(&cache.driver_dir(&build))).ok()?;
+        let keeper = Keeper::Cache(cache, build, Usage::of_folder(&path).into());
+        is_ours_to_write(&path).then_some(Self { path, keeper })
+    }
+
+    pub fn temporary() -> Option<Self> {
+        scratch::sweep(&env::temp_dir(), process::TEMPORARY_PREFIX);
+        let dir = Scratch::new(&env::temp_dir(), process::TEMPORARY_PREFIX).ok()?;
+        Some(Self { path: dir.path().to_owned(), keeper: Keeper::Nobody(Some(dir).into()) })
+    }
+
+    /// What the driver of `family` is told.
+    pub fn path_for(&self, family: Family) -> PathBuf {
+        match (&self.keeper, family) {
+            (Keeper::Driver, Family::Nvidia) => self.path.join("nvidia"),
+            _ => self.path.clone(),
+        }
+    }
+
+    /// Its path, if no other program has files there.
+    pub fn if_private(&self) -> Option<&Path> {
+        (!matches!(self.keeper, Keeper::Driver)).then_some(&self.path)
+    }
+
+    /// Tells the drivers of `families` of it, if that is sound.
+    pub fn announce(&self, families: &[Family]) -> Result<(), String> {
+        let paths = Vec::from_iter(families.iter().map(|&family| self.path_for(family)));
+        let mut variables = vec![(OURS, self.path.as_os_str())];
+        for (&family, path) in families.iter().zip(&paths) {
+            let Some(Variables { folders, switches }) = Variables::of(family) else { continue };
+            // NVIDIA's driver turns its cache off if the folder is missing.
+            let _ = fs::create_dir(path);
+            variables.push((folders[0], path.as_os_str()));
+            variables.extend(switches.iter().map(|name| (*name, OsStr::new("1"))));
+        }
+        let why = "other threads were running at install(), so the driver could not be told of a \
+                   folder. Call install() before threads start, outside #[tokio::main]";
+        process::set_variables(&variables).then_some(()).ok_or_else(|| why.into())
+    }
+
+    /// Has the disk cache count what was written since the last call.
+    pub fn count(&self) {
+        let Keeper::Cache(cache, build, counted) = &self.keeper else { return };
+        let now = Usage::of_folder(&self.path);
+        let added = now - std::mem::replace(&mut lock(counted), now);
+        if added != Usage::default() {
+            let (cache, build) = (cache.clone(), build.clone());
+            scribe::CACHE.submit(move || drop(cache.count_in(added, &build)));
+        }
+    }
+
+    pub fn leave(&self) {
+        if let Keeper::Nobody(dir) = &self.keeper {
+            lock(dir).take().into_iter().for_each(Scratch::leave);
+        }
+    }
+}
+
+/// Why the driver of `family` is not to be told of a folder, and what to do.
+pub fn obstacle(family: Family) -> Option<String> {
+    let Some(Variables { folders, .. }) = Variables::of(family) else {
+        return Some("this driver's cache is not known".into());
+    };
+    let is_ours = |folder: &OsStr| {
+        let ours = PathBuf::from(env::var_os(OURS).unwrap_or_default());
+        ours == folder || ours.join("nvidia") == folder
+    };
+    if let Some(name) = folders.iter().find(|it| env::var_os(it).is_some_and(|it| !is_ours(&it))) {
+        return Some(format!("{name} is set, and that folder is left alone. Unset it"));
+    }
+    let mut obstacles = driver_files::obstacles(family).iter();
+    let (name, _) =
+        obstacles.find(|(name, test)| env::var(name).is_ok_and(|value| test(&value)))?;
+    Some(format!("{name} is set, so the driver would not read it. Unset it"))
+}
