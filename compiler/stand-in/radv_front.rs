@@ -5,11 +5,13 @@
 
 #![allow(non_snake_case, reason = "the loader looks for these names")]
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{LazyLock, Once};
+use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
 use std::{env, fs, mem, ptr};
 
 type Handle = *mut c_void;
@@ -87,6 +89,22 @@ struct Buffer {
     usage: u32,
 }
 
+/// `VkComputePipelineCreateInfo`.
+#[repr(C)]
+struct Pipeline {
+    before: [u64; 7],
+    entry_point: *const c_char,
+    after: [u64; 4],
+}
+
+/// As in the CUDA stand-in: unless a launch of this probe takes 20 ms, CubeCL's loop count overflows.
+const TIMED_PROBE: (&[u8], Duration) = (b"compute_direct_throughput", Duration::from_millis(20));
+
+fn timed_probes() -> MutexGuard<'static, BTreeSet<u64>> {
+    static PIPELINES: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+    PIPELINES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Properties {
     /// Takes the id and the name of the card that was asked for, and keeps RADV's `(RADV NAVI21)`.
     fn disguise(&mut self) -> Option<()> {
@@ -153,6 +171,23 @@ mend! {
         }
         radv(device, info, allocator, out)
     };
+    vkCreateComputePipelines
+    (device: Handle, cache: u64, count: u32, infos: *const Pipeline, allocator: Handle, out: *mut u64) -> c_int, |radv| {
+        let result = radv(device, cache, count, infos, allocator, out);
+        for n in 0..count as usize {
+            match CStr::from_ptr((*infos.add(n)).entry_point).to_bytes().starts_with(TIMED_PROBE.0) {
+                true => timed_probes().insert(*out.add(n)),
+                false => timed_probes().remove(&*out.add(n)),
+            };
+        }
+        result
+    };
+    vkCmdBindPipeline(commands: Handle, kind: u32, pipeline: u64), |radv| {
+        if timed_probes().contains(&pipeline) {
+            std::thread::sleep(TIMED_PROBE.1);
+        }
+        radv(commands, kind, pipeline)
+    };
     vkCmdDispatch(commands: Handle, x: u32, y: u32, z: u32), |radv| {
         static FIRST: Once = Once::new();
         FIRST.call_once(|| leave_trace("launched", b""));
@@ -168,18 +203,22 @@ unsafe fn look_up(radv: Lookup, owner: Handle, name: *const c_char) -> Handle {
     if theirs.is_null() { theirs } else { mended(name.to_bytes(), theirs) }
 }
 
-/// # Safety
-/// As the Vulkan loader calls it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn vk_icdGetInstanceProcAddr(
-    instance: Handle,
-    name: *const c_char,
-) -> Handle {
-    // SAFETY: RADV's function of this name has this type.
-    unsafe {
-        let radv = exported(c"vk_icdGetInstanceProcAddr");
-        radv.map_or(ptr::null_mut(), |radv| look_up(radv, instance, name))
-    }
+/// Exports the loader's ways of finding a call. The second serves those that are newer than the loader.
+macro_rules! lookups {
+    ($($name:ident $text:literal),*) => {$(
+        /// # Safety
+        /// As the Vulkan loader calls it.
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name(instance: Handle, name: *const c_char) -> Handle {
+            // SAFETY: RADV's function of this name has this type.
+            unsafe { exported($text).map_or(ptr::null_mut(), |radv| look_up(radv, instance, name)) }
+        }
+    )*};
+}
+
+lookups! {
+    vk_icdGetInstanceProcAddr c"vk_icdGetInstanceProcAddr",
+    vk_icdGetPhysicalDeviceProcAddr c"vk_icdGetPhysicalDeviceProcAddr"
 }
 
 /// # Safety

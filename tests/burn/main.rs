@@ -102,7 +102,8 @@ fn on_vulkan_a_later_build_measures_nothing_with_the_profile_of_an_earlier_one()
 fn as_a_radeon_neither_cubecl_nor_the_driver_compiles() {
     let (site, line) = (site_with_model(), "./embed --model model --device vulkan --half hello");
     println!("{}", site.tool(&format!("--quiet --target rx7900xtx -- {line}")).ok().stdout);
-    site.tool(&format!("check --quiet --target w7900 -- {line}")).ok().says("in 4 runs");
+    let checked = site.tool(&format!("check --target w7900 -- {line}")).ok().says("in 4 runs");
+    assert!(!checked.stderr.contains("panicked"), "{}", checked.stderr);
 
     let bundle = Bundle::open(&site.path("embed.kernels/rx7900xtx.fkb")).unwrap();
     let code = |entry| bundle.read(&bundle.kernel(&entry).unwrap().portable.blob).unwrap();

@@ -1,6 +1,7 @@
 //! Radeons: the real RADV on Mesa's no-op shim.
 
 use crate::{frozen, rewrite, vulkan_device};
+use frozen_kernels_bundle::vulkan::Properties;
 use frozen_kernels_tests::{Run, Site};
 
 const STEPS: &str = "vulkan scale:3 plane";
@@ -38,7 +39,8 @@ fn under_another_mesa_the_spirv_serves_where_its_options_are_the_same() {
     let mut run = site.command(&format!("freeze-kernels run --target rx6800 -- ./fixture {STEPS}"));
     run.run().warns(&["driver: Mesa 99, now"]);
     assert_eq!(site.origins(), [2, 0, 0]);
-    run.env("MESA_VK_VERSION_OVERRIDE", "1.2").run().ok().says("under Mesa 99");
+    rewrite(&bundle, |it| vulkan_device(it).properties = Some(Properties([7; 8])), |_, k| Some(k));
+    run.run().ok().says("under Mesa 99");
     assert_eq!(site.origins(), [0, 0, 2]);
 }
 

@@ -173,10 +173,10 @@ fn check_and_strict_mode_work_on_the_device() {
 #[test]
 fn spirv_for_other_options_is_not_used() {
     let site = crate::frozen("vulkan", "vulkan scale:3");
-    // Under Vulkan 1.2 the device has the same properties, and an older SPIR-V.
+    let old = site.old_vulkan();
     let older = |origins, warnings: &[&str]| {
         let mut command = site.command("./fixture vulkan scale:3");
-        command.env("MESA_VK_VERSION_OVERRIDE", "1.2").env("FROZEN_KERNELS_CACHE", "cache");
+        command.envs(old.clone()).env("FROZEN_KERNELS_CACHE", "cache");
         command.run().warns(warnings).says("[0, 3, 6, 9]");
         assert_eq!(site.origins(), origins);
     };

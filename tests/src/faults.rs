@@ -39,23 +39,27 @@ impl Site {
 
     /// The variables for a lavapipe on which no wait times out.
     pub fn patient_vulkan(&self) -> [(&'static str, PathBuf); 2] {
-        self.behind_a_front("patient", false)
+        self.behind_a_front("PATIENT")
     }
 
     /// The same for one on which CubeCL falls back to WGSL.
     pub fn weak_vulkan(&self) -> [(&'static str, PathBuf); 2] {
-        self.behind_a_front("weak", true)
+        self.behind_a_front("WEAK")
     }
 
-    fn behind_a_front(&self, name: &str, is_weak: bool) -> [(&'static str, PathBuf); 2] {
+    /// The same for one that has the same properties, and an older SPIR-V.
+    pub fn old_vulkan(&self) -> [(&'static str, PathBuf); 2] {
+        self.behind_a_front("OLD")
+    }
+
+    fn behind_a_front(&self, name: &str) -> [(&'static str, PathBuf); 2] {
         let (front, json) = (format!("{name}.so"), format!("{name}.json"));
         let original = variable("VK_DRIVER_FILES");
         let mut manifest: serde_json::Value =
             serde_json::from_slice(&std::fs::read(&original).unwrap()).unwrap();
         let library = &mut manifest["ICD"]["library_path"];
         let driver = original.with_file_name(library.as_str().unwrap());
-        let mut compile =
-            self.command(&format!("cc -shared -fPIC -o {front} -DWEAK={}", u8::from(is_weak)));
+        let mut compile = self.command(&format!("cc -shared -fPIC -o {front} -D{name}"));
         compile
             .arg(format!("-DDRIVER={driver:?}"))
             .arg(root().join("tests/programs/vulkan_front.c"));

@@ -140,6 +140,7 @@ impl Files {
     /// Counts files that somebody else has written into a group.
     pub(super) fn count_in(&self, added: Usage, group: &Path) -> io::Result<()> {
         let mut ledger = self.ledger(PATIENCE)?;
+        let added = if ledger.is_recounted { Usage::default() } else { added };
         ledger.set(ledger.usage + added)?;
         self.keep_within_limit(&mut ledger, Some(group))
     }

@@ -14,6 +14,8 @@ const LEN: usize = 80;
 pub(super) struct Ledger {
     file: File,
     pub usage: Usage,
+    /// Whether the total has just been counted, with all that is there.
+    pub is_recounted: bool,
 }
 
 fn read(file: &File) -> Option<Usage> {
@@ -32,7 +34,8 @@ impl Ledger {
 
     /// A total that has been lost is counted again.
     pub fn in_file(file: File, count: impl FnOnce() -> Usage) -> Self {
-        Self { usage: read(&file).unwrap_or_else(count), file }
+        let stored = read(&file);
+        Self { usage: stored.unwrap_or_else(count), is_recounted: stored.is_none(), file }
     }
 
     pub fn set(&mut self, usage: Usage) -> io::Result<()> {

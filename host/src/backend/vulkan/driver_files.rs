@@ -59,7 +59,10 @@ pub type Listing = BTreeMap<PathBuf, u64>;
 
 /// The files of a driver's cache, without Mesa's bookkeeping and files being written.
 pub fn list(folder: &Path) -> Listing {
-    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|file| {
+    // RADV's own few shaders are in a database that all programs share, and that no file may replace.
+    let walk = walkdir::WalkDir::new(folder).into_iter();
+    let walk = walk.filter_entry(|entry| entry.file_name() != "radv_builtin_shaders");
+    let files = walk.flatten().filter(|file| {
         let name = file.file_name().to_string_lossy();
         file.file_type().is_file()
             && !matches!(&*name, "index" | "marker")

@@ -222,7 +222,11 @@ impl Backend for Cuda {
     }
 
     fn absent_after(&self, panic: &str) -> Option<&'static str> {
-        let signs = ["Unable to dynamically load the \"cuda\"", "CUDA_ERROR_NO_DEVICE"];
+        let signs = [
+            "Unable to dynamically load the \"cuda\"",
+            "CUDA_ERROR_NO_DEVICE",
+            "NoSuchDevice { runtime: Cuda, available: 0",
+        ];
         signs.iter().any(|sign| panic.contains(sign)).then_some("cuda")
     }
 
