@@ -14,7 +14,8 @@ pub fn find(path: &Path) -> Result<Vec<Found>, Error> {
     let none = match &found[..] {
         [] => "it holds no .fkb file. Name a bundle or its folder",
         [Found { bundle: Err(_), .. }] if is_bare() => {
-            "nothing is embedded in it. Name its folder of bundles, or freeze it with --embed"
+            "it is not a kernel bundle, and nothing is embedded in it. Name its folder of bundles, or \
+             freeze it with --embed"
         }
         _ => return Ok(found),
     };

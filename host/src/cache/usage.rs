@@ -16,14 +16,6 @@ impl Usage {
         Self { entries: 1, bytes }
     }
 
-    /// Every file below `folder`.
-    #[doc(hidden)]
-    pub fn of_folder(folder: &std::path::Path) -> Self {
-        let found = walkdir::WalkDir::new(folder).into_iter().flatten();
-        let files = found.filter_map(|it| it.metadata().ok()).filter(|it| it.is_file());
-        files.fold(Self::default(), |sum, file| sum + Self::of_file(file.len()))
-    }
-
     fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
         let entries = operation(self.entries, other.entries);
         Self { entries, bytes: operation(self.bytes, other.bytes) }

@@ -59,17 +59,22 @@ pub type Listing = BTreeMap<PathBuf, u64>;
 
 /// The files of a driver's cache, without Mesa's bookkeeping and files being written.
 pub fn list(folder: &Path) -> Listing {
-    // RADV's own few shaders are in a database that all programs share, and that no file may replace.
-    let walk = walkdir::WalkDir::new(folder).into_iter();
-    let walk = walk.filter_entry(|entry| entry.file_name() != "radv_builtin_shaders");
-    let files = walk.flatten().filter(|file| {
-        let name = file.file_name().to_string_lossy();
-        file.file_type().is_file()
-            && !matches!(&*name, "index" | "marker")
-            && !name.ends_with(".tmp")
+    let mut files = list_all(folder);
+    files.retain(|path, _| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_bookkeeping = matches!(&*name, "index" | "marker") || name.ends_with(".tmp");
+        // RADV's own few shaders are in a database that all programs share, and no file may replace.
+        !is_bookkeeping && !path.starts_with("radv_builtin_shaders")
     });
+    files
+}
+
+/// All that takes room there.
+#[doc(hidden)]
+pub fn list_all(folder: &Path) -> Listing {
+    let found = walkdir::WalkDir::new(folder).into_iter().flatten();
     let sized = |file: walkdir::DirEntry| {
         Some((file.path().strip_prefix(folder).ok()?.to_owned(), file.metadata().ok()?.len()))
     };
-    files.filter_map(sized).collect()
+    found.filter(|file| file.file_type().is_file()).filter_map(sized).collect()
 }

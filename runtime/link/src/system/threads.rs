@@ -3,7 +3,7 @@
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 static IGNORES_LIMITS: AtomicBool = AtomicBool::new(false);
 
@@ -54,6 +54,22 @@ pub(crate) fn within<T: Send + 'static>(
     let (done, result) = std::sync::mpsc::channel();
     std::thread::Builder::new().spawn(move || drop(done.send(work()))).ok()?;
     result.recv_timeout(patience).ok()
+}
+
+/// The same for installation, after which the caller is alone again unless `work` blocks.
+pub(crate) fn briefly<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    if are_rationed() || !is_alone() {
+        return None;
+    }
+    let started = Instant::now();
+    let result = within(patience, work)?;
+    while !is_alone() && started.elapsed() < patience {
+        std::thread::yield_now();
+    }
+    Some(result)
 }
 
 /// Lets this thread, and the processes that it starts, run only on cores that are otherwise idle.

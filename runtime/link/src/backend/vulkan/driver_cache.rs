@@ -59,10 +59,11 @@ impl DriverCache {
         let bundles = Some(setting.bundles.clone()).filter(|_| setting.hands_over_machine_code);
         let frozen =
             Vec::from_iter(frozen_drivers(bundles.as_deref()).map(|(.., d)| d.driver.family));
-        let chosen = || setting.is_cache_chosen.then(|| Folder::in_cache(setting)).flatten();
         if frozen.is_empty() {
+            let chosen = || setting.is_cache_chosen.then(|| Folder::in_cache_if_quick(setting))?;
             return Self::new(Job::Link(None), &[Family::Mesa], chosen);
         }
+        let chosen = || setting.is_cache_chosen.then(|| Folder::in_cache(setting))?;
         // A check must not profit by what the driver has compiled before.
         let is_checked = setting.is_observed && setting.cache.is_none();
         let usual = || (!is_checked).then(Folder::usual).flatten();

@@ -4,16 +4,17 @@
 //! device. Those also reach OpenGL and child processes, so the driver's usual folder is the best.
 
 use crate::backend::interface::Setting;
-use crate::system::{lock, process, scribe};
+use crate::system::{lock, process, scribe, threads};
 use frozen_kernels_bundle::BuildId;
 use frozen_kernels_bundle::vulkan::Family;
 use frozen_kernels_host::cache::{self, Cache, Usage};
-use frozen_kernels_host::driver_files::{self, Variables};
+use frozen_kernels_host::driver_files::{self, Listing, Variables};
 use frozen_kernels_host::scratch::{self, Scratch};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, io};
 
 /// Set beside the driver's variable, so that a child process can tell our choice from the user's.
 const OURS: &str = "FROZEN_KERNELS_DRIVER_FOLDER";
@@ -26,8 +27,8 @@ pub struct Folder {
 enum Keeper {
     /// It is the user's cache folder, in which the driver has its usual place.
     Driver,
-    /// It is inside the disk cache, whose total has this much of it.
-    Cache(Arc<Cache>, BuildId, Mutex<Usage>),
+    /// It is inside the disk cache, whose total has these of its files.
+    Cache(Arc<Cache>, BuildId, Mutex<Listing>),
     /// It is removed when the last process that shares it exits.
     Nobody(Mutex<Option<Scratch>>),
 }
@@ -36,6 +37,11 @@ enum Keeper {
 fn is_ours_to_write(folder: &Path) -> bool {
     let file = tempfile::tempfile_in(folder);
     file.is_ok_and(|file| process::have_one_owner(file.metadata(), folder.metadata()))
+}
+
+fn create(cache: &Cache, build: &BuildId) -> io::Result<()> {
+    let folder = cache.driver_dir(build);
+    if folder.is_dir() { Ok(()) } else { cache.scratch().and_then(|_| cache.create(&folder)) }
 }
 
 impl Folder {
@@ -49,9 +55,19 @@ impl Folder {
     pub fn in_cache(setting: &Setting) -> Option<Self> {
         let (cache, build) = (setting.cache.clone()?, setting.build.clone());
         let path = std::path::absolute(cache.driver_dir(&build)).ok()?;
-        cache.scratch().and_then(|_| cache.create(&cache.driver_dir(&build))).ok()?;
-        let keeper = Keeper::Cache(cache, build, Usage::of_folder(&path).into());
+        create(&cache, &build).ok()?;
+        let keeper = Keeper::Cache(cache, build, driver_files::list_all(&path).into());
         is_ours_to_write(&path).then_some(Self { path, keeper })
+    }
+
+    /// The same for a program that may never use Vulkan, and must not wait for a disk that stalls.
+    pub fn in_cache_if_quick(setting: &Setting) -> Option<Self> {
+        const PATIENCE: Duration = Duration::from_millis(400);
+        let (cache, build) = (setting.cache.clone()?, setting.build.clone());
+        if !cache.driver_dir(&build).is_dir() {
+            threads::briefly(PATIENCE, move || create(&cache, &build))?.ok()?;
+        }
+        Self::in_cache(setting)
     }
 
     pub fn temporary() -> Option<Self> {
@@ -80,7 +96,7 @@ impl Folder {
         for (&family, path) in families.iter().zip(&paths) {
             let Some(Variables { folders, switches }) = Variables::of(family) else { continue };
             // NVIDIA's driver turns its cache off if the folder is missing.
-            let _ = fs::create_dir(path);
+            let _ = (!path.is_dir()).then(|| fs::create_dir(path));
             variables.push((folders[0], path.as_os_str()));
             variables.extend(switches.iter().map(|name| (*name, OsStr::new("1"))));
         }
@@ -92,8 +108,14 @@ impl Folder {
     /// Has the disk cache count what was written since the last call.
     pub fn count(&self) {
         let Keeper::Cache(cache, build, counted) = &self.keeper else { return };
-        let now = Usage::of_folder(&self.path);
-        let added = now - std::mem::replace(&mut lock(counted), now);
+        let (now, mut counted) = (driver_files::list_all(&self.path), lock(counted));
+        // File by file, since an eviction may have taken others away.
+        let growth = now.iter().map(|(path, &size)| {
+            Usage::of_file(size)
+                - counted.get(path).copied().map(Usage::of_file).unwrap_or_default()
+        });
+        let added = growth.fold(Usage::default(), |sum, more| sum + more);
+        *counted = now;
         if added != Usage::default() {
             let (cache, build) = (cache.clone(), build.clone());
             scribe::CACHE.submit(move || drop(cache.count_in(added, &build)));
