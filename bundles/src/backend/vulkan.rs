@@ -111,7 +111,9 @@ impl Device {
 
     /// How the two are named when `running` does not fit. A driver decides a device's properties.
     pub(crate) fn contrast(&self, running: &Self) -> [String; 2] {
-        [self, running].map(|device| match self.is_kin_of(running) {
+        let may_be_the_driver =
+            self.is_kin_of(running) && self.driver.version != running.driver.version;
+        [self, running].map(|device| match may_be_the_driver {
             true => format!("{device} under {}", device.driver.version),
             false => device.to_string(),
         })

@@ -69,6 +69,15 @@ fn another_vulkan_device_is_named() {
 }
 
 #[test]
+fn under_radv_the_family_counts_and_not_the_id() {
+    let radeon = |name: &str, id| vulkan::Device { name: name.into(), id, ..llvmpipe() };
+    let frozen = || manifest(Device::Vulkan(radeon("RX 6800 (RADV NAVI21)", 1)));
+    let fits = |name| fit(frozen(), &Device::Vulkan(radeon(name, 2))).is_ok();
+    assert!(fits("RX 6950 XT (RADV NAVI21)") && fits("Unknown (RADV NAVI21 (LLVM 15))"));
+    assert!(!fits("RX 6700 (RADV NAVI22)") && !fits("RX 6800"));
+}
+
+#[test]
 fn another_vulkan_driver_is_named() {
     let difference = |alter: fn(&mut vulkan::Driver)| {
         with(llvmpipe().driver, alter).difference(&llvmpipe().driver).unwrap_or_default()
