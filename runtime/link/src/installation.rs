@@ -329,7 +329,7 @@ impl Installation {
                 "the program switched CubeCL's environment after install(), so bundles and the disk \
                  cache were bypassed from then on. Call install() after it has set up its own kernel cache",
             );
-        } else if report.bundle + report.driver.linked + report.tuning.reused == 0
+        } else if report.bundle + report.driver.linked == 0
             && let Some(unused) = report.bundles.first().and_then(|bundle| bundle.unused.as_ref())
             && !warn::has_explained_a_miss()
         {

@@ -57,12 +57,16 @@ pub(crate) fn within<T: Send + 'static>(
 }
 
 /// The same for installation, after which the caller is alone again unless `work` blocks.
+/// Without a thread to spare, the caller does the work itself.
 pub(crate) fn briefly<T: Send + 'static>(
     patience: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
-    if are_rationed() || !is_alone() {
+    if !is_alone() {
         return None;
+    }
+    if are_rationed() {
+        return Some(work());
     }
     let started = Instant::now();
     let result = within(patience, work)?;

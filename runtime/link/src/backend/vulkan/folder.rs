@@ -95,7 +95,7 @@ impl Folder {
         let mut variables = vec![(OURS, self.path.as_os_str())];
         for (&family, path) in families.iter().zip(&paths) {
             let Some(Variables { folders, switches }) = Variables::of(family) else { continue };
-            // NVIDIA's driver turns its cache off if the folder is missing.
+            // A driver need not make a folder that it is told of.
             let _ = (!path.is_dir()).then(|| fs::create_dir(path));
             variables.push((folders[0], path.as_os_str()));
             variables.extend(switches.iter().map(|name| (*name, OsStr::new("1"))));
