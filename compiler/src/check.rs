@@ -26,7 +26,7 @@ const DEFAULT_DRAWS: u16 = 16;
 /// The most runs for one verdict on misses that may be a matter of timing.
 const TRIES: u32 = 5;
 const RACED: &str = "one run compiled a kernel that overwrites another input than the frozen one, and \
-    a later run did not. A start may do the same now and then, so leave strict mode off";
+    a later run did not. A start may do the same now and then, unless FROZEN_KERNELS_LOCKSTEP=1 is set";
 
 /// How to check.
 #[derive(Debug, Clone, Default)]
@@ -307,8 +307,8 @@ fn judge(setup: &Setup, run: &Run) -> CheckedRun {
     let report = run.report();
     let mut faults = Vec::from_iter(run.diagnose().err().map(|error| error.to_string()));
     let is_ours = run.devices().iter().any(|device| setup.backend.owns(&device.platform()));
-    if run.unstored().iter().any(|it| setup.backend.owns(&it.platform)) {
-        faults.push(format!("{} kernels were compiled as WGSL. {WGSL_ADVICE}", report.wgsl));
+    if run.is_on_wgsl(setup.backend) {
+        faults.push(format!("its kernels were compiled as WGSL. {WGSL_ADVICE}"));
     }
     if faults.is_empty() && (!is_ours || report.bundle + report.jit == 0) {
         faults.push(format!(

@@ -90,6 +90,14 @@ impl Builder {
         self
     }
 
+    /// Whether each launch of Burn's fusion thread waits for the device's thread, though not for the
+    /// GPU. Launches are slower, and no race between the two then asks for a kernel that a freeze
+    /// never met.
+    pub fn lockstep(mut self, lockstep: bool) -> Self {
+        self.settings.lockstep = lockstep;
+        self
+    }
+
     /// Keeps the JSON report in `file`. A pipe or a terminal gets it at exit.
     pub fn report_file(mut self, file: impl Into<PathBuf>) -> Self {
         self.settings.report_file = Some(file.into());

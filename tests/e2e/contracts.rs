@@ -102,3 +102,17 @@ fn a_program_holds_the_paths_of_its_cubecl() {
     let program = Site::with(&["fixture"]).read("fixture");
     assert!(Copies::in_parts([&*program]).rival_of("0.1.0").is_some_and(|rival| rival.is_alone()));
 }
+
+#[test]
+fn in_lockstep_no_allocation_outlasts_its_launch() {
+    let site = Site::with(&["fixture"]);
+    let commands = [
+        site.on("a10g,t4", "./fixture cuda:1 as-fusion"),
+        site.command("./fixture vulkan as-fusion"),
+        site.command("freeze-kernels --target a10g -- ./fixture as-fusion"),
+    ];
+    for mut command in commands {
+        command.run().ok().says("false, false]");
+        command.env("FROZEN_KERNELS_LOCKSTEP", "1").run().ok().says("[true, true, true]");
+    }
+}

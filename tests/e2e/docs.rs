@@ -1,22 +1,12 @@
 //! The README's code and commands.
 
+use frozen_kernels_tests::readme::blocks;
 use frozen_kernels_tests::{Run, Site, built, root};
-
-fn blocks(language: &str) -> Vec<String> {
-    let readme = std::fs::read_to_string(root().join("README.md")).unwrap();
-    readme
-        .split("```")
-        .skip(1)
-        .step_by(2)
-        .filter_map(|block| block.strip_prefix(language))
-        .map(str::to_owned)
-        .collect()
-}
 
 #[test]
 fn the_readme_shows_the_example_that_the_tests_run() {
     let example = std::fs::read_to_string(root().join("examples/src/bin/vadd.rs")).unwrap();
-    let shown = blocks("rust\n");
+    let shown = blocks("rust");
     assert!(!shown.is_empty() && shown.iter().all(|code| example.ends_with(code)));
 }
 
@@ -35,7 +25,7 @@ fn the_readmes_session_prints_what_it_shows() {
     });
     site.write("build", format!("echo '{message}'"));
 
-    let session = blocks("console\n").concat();
+    let session = blocks("console").concat();
     let steps: Vec<_> = session.split("$ ").skip(1).collect();
     assert!(steps.len() >= 2);
     for step in steps {

@@ -114,3 +114,10 @@ fn cargo_does_not_put_the_bare_executable_back() {
     site.tool("--embed --target a10g -- release/vadd").ok();
     site.tool("verify release/deps/vadd-1f").ok();
 }
+
+#[test]
+fn merging_takes_libdevice_out_of_the_executable_too() {
+    let site = embedded("--target a10g");
+    site.tool("merge --out merged fixture").ok();
+    site.tool("verify merged").ok().says("merged/libdevice-");
+}

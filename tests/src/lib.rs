@@ -4,6 +4,7 @@
 mod faults;
 mod load;
 mod outcome;
+pub mod readme;
 mod stranger;
 
 pub use load::under_load;

@@ -183,8 +183,7 @@ impl Studio<'_> {
             return Err(Error::Bypassed { run: run.label.clone(), found: other.to_string() });
         }
         let report = run.report();
-        let is_on_wgsl = run.unstored().iter().any(|it| lane.backend.owns(&it.platform));
-        if is_on_wgsl {
+        if run.is_on_wgsl(lane.backend) {
             self.warn(format!(
                 "the program's kernels are WGSL, which CubeCL compiles at every start. The bundle \
                  gets only the driver's cache and tuning results. {WGSL_ADVICE}"

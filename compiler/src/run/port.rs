@@ -84,10 +84,9 @@ mod tests {
     use std::net::TcpListener;
 
     #[test]
-    fn the_system_gives_the_port_to_nobody_else() {
-        let given = std::fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap();
-        let lowest: u16 = given.split_whitespace().next().unwrap().parse().unwrap();
-        assert!(Port::free().unwrap().number() < lowest);
+    fn by_default_the_system_gives_these_ports_to_nobody_else() {
+        const LINUX_GIVES_FROM: u16 = 32768;
+        assert!(numbers().all(|number| number < LINUX_GIVES_FROM));
     }
 
     #[test]

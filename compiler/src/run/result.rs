@@ -1,6 +1,7 @@
 //! What a run left behind, and what it means.
 
 use super::trouble::Trouble;
+use crate::backend::Backend;
 use crate::backend::vulkan::shim::Traces;
 use crate::stand_in::{Journal, RecentCall};
 use crate::{Error, Execution};
@@ -70,6 +71,10 @@ impl Run {
             })
         };
         self.processes.iter().zip(&self.runtimes).filter_map(manifest).collect()
+    }
+
+    pub fn is_on_wgsl(&self, backend: &dyn Backend) -> bool {
+        self.unstored().iter().any(|it| backend.owns(&it.platform))
     }
 
     pub fn is_untaped(&self) -> bool {

@@ -14,6 +14,8 @@ pub const STRICT: &str = "FROZEN_KERNELS_STRICT";
 pub const EXPLAIN: &str = "FROZEN_KERNELS_EXPLAIN";
 /// Whether the driver is handed machine code. If off, it gets portable code alone.
 pub const MACHINE_CODE: &str = "FROZEN_KERNELS_MACHINE_CODE";
+/// Whether Burn's fusion thread waits for the device's thread at each launch.
+pub const LOCKSTEP: &str = "FROZEN_KERNELS_LOCKSTEP";
 /// A file that receives the JSON report at exit.
 pub const REPORT: &str = "FROZEN_KERNELS_REPORT";
 /// A profile, to which the runtime adds what it measures and misses on a real device.
@@ -94,7 +96,7 @@ fn switch(text: &str) -> Option<bool> {
     }
 }
 
-/// The value of [`STRICT`], [`EXPLAIN`] or [`MACHINE_CODE`].
+/// The value of [`STRICT`], [`EXPLAIN`], [`MACHINE_CODE`] or [`LOCKSTEP`].
 pub fn flag(name: &'static str) -> Result<Option<bool>, InvalidVariable> {
     parsed(name, "1 or 0", switch)
 }

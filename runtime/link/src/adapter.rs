@@ -133,6 +133,8 @@ pub struct Needs {
     pub tuner: Tuner,
     /// Whether [`Cubecl::is_benchmarking`] will be asked.
     pub tells_benchmarks: bool,
+    /// Whether a fusion thread waits for its device's thread at each launch.
+    pub lockstep: bool,
 }
 
 /// Whether the compile-time values of compiled kernels are wanted.

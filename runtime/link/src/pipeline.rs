@@ -46,7 +46,7 @@ impl Plan {
         backends: Vec<Box<dyn Backend>>,
     ) -> Self {
         if let Mode::Recording(recording) = &mode {
-            settings = recording.settings();
+            settings = recording.settings(&settings);
         }
         let (paths, bytes) = (settings.bundle_paths.take(), settings.bundle_bytes.split_off(0));
         let bundles = Arc::new(Bundles::find(paths, bytes, names, &build, &cubecl));
@@ -54,8 +54,9 @@ impl Plan {
     }
 
     pub fn needs(&self) -> Needs {
+        let lockstep = self.settings.lockstep;
         if let Mode::Recording(recording) = &self.mode {
-            return recording.needs();
+            return recording.needs(lockstep);
         }
         // CubeCL's log of them takes a thread of ours, and one of its own.
         let has_profile = self.settings.profile.is_some();
@@ -66,7 +67,7 @@ impl Plan {
             false => Values::Unwanted,
         };
         let tells_benchmarks = has_profile || self.settings.on_event.is_some();
-        Needs { values, tuner: Tuner::Unchanged, tells_benchmarks }
+        Needs { values, tuner: Tuner::Unchanged, tells_benchmarks, lockstep }
     }
 
     fn is_cheap_to_log(&self) -> bool {

@@ -27,9 +27,11 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// These take the place of the user's, which could keep it from seeing every kernel.
-    pub fn settings(&self) -> Settings {
+    /// These take the place of the user's, which could keep it from seeing every kernel. Lockstep
+    /// stays, since it bears on which kernels are launched.
+    pub fn settings(&self, users: &Settings) -> Settings {
         Settings {
+            lockstep: users.lockstep,
             bundle_paths: Some(Vec::new()),
             cache: CachePlace::At(self.spool.clone()),
             cache_size: Some(u64::MAX),
@@ -37,9 +39,9 @@ impl Recording {
         }
     }
 
-    pub fn needs(&self) -> Needs {
+    pub fn needs(&self, lockstep: bool) -> Needs {
         let tuner = if self.is_simulated { Tuner::Exhaustive } else { Tuner::Thorough };
-        Needs { values: Values::Required, tuner, tells_benchmarks: false }
+        Needs { values: Values::Required, tuner, tells_benchmarks: false, lockstep }
     }
 }
 

@@ -16,6 +16,7 @@ pub struct Settings {
     pub strict: bool,
     pub explain: Option<bool>,
     pub machine_code: Option<bool>,
+    pub lockstep: bool,
     pub report_file: Option<PathBuf>,
     pub profile: Option<PathBuf>,
     pub on_event: Option<Listener>,
@@ -32,6 +33,7 @@ impl Settings {
             strict,
             explain,
             machine_code,
+            lockstep,
             report_file,
             profile,
             on_event: _,
@@ -48,6 +50,7 @@ impl Settings {
             vars::flag(vars::STRICT).map(|flag| *strict = flag.unwrap_or(*strict)),
             vars::flag(vars::EXPLAIN).map(|flag| *explain = flag.or(*explain)),
             vars::flag(vars::MACHINE_CODE).map(|flag| *machine_code = flag.or(*machine_code)),
+            vars::flag(vars::LOCKSTEP).map(|flag| *lockstep = flag.unwrap_or(*lockstep)),
         ];
         results.into_iter().filter_map(Result::err).collect()
     }

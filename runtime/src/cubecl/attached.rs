@@ -3,7 +3,7 @@
 use super::describe::Descriptions;
 use super::launches::{self, LaunchTrace};
 use super::store::InMemory;
-use super::{backend, benchmarks, config, names, rival, tuning};
+use super::{backend, benchmarks, config, lockstep, names, rival, tuning};
 use crate::error::Error;
 use crate::version;
 use cubecl_server::config::CubeClRuntimeConfig;
@@ -54,7 +54,7 @@ impl Program for Untouched {
         backend::introduce(config::own_folder().as_deref());
         let config::Adopted { was_caching, descriptions } = config::adopt(self.config, needs)?;
         let benchmarks = needs.tells_benchmarks.then(benchmarks::probe).flatten();
-        let attached = Attached { descriptions, benchmarks };
+        let attached = Attached { descriptions, benchmarks, is_in_lockstep: needs.lockstep };
         Ok((Arc::new(attached), Arc::new(InMemory::take_over(was_caching))))
     }
 }
@@ -62,11 +62,18 @@ impl Program for Untouched {
 struct Attached {
     descriptions: Option<&'static Descriptions>,
     benchmarks: Option<Probe>,
+    is_in_lockstep: bool,
 }
 
 impl Cubecl for Attached {
     fn observe(&self, launched: Box<dyn Fn(&'static str) + Send + Sync>) {
-        launches::observe(launched);
+        if !self.is_in_lockstep {
+            return launches::observe(launched);
+        }
+        launches::observe(Box::new(move |name| {
+            launched(name);
+            lockstep::wait_for_device_thread();
+        }));
     }
 
     fn trace(&self) -> Box<dyn Trace> {

@@ -1,8 +1,11 @@
 //! One test for each thing that is assumed of CubeCL's store and configuration. Those that need a
 //! device are in `tests/e2e/contracts.rs`.
 
+use super::lockstep::{self, Bystander};
 use super::store::InMemory;
 use super::{config, names, tuning};
+use cubecl_common::device::{DeviceId, DeviceService, DeviceServiceStage, ServerUtilitiesHandle};
+use cubecl_common::device_handle::DeviceHandle;
 use cubecl_environment::persistence::{Namespace, Store as Table};
 use cubecl_server::compiler::compilation_store;
 use cubecl_server::config::{CubeClRuntimeConfig, RuntimeConfig};
@@ -11,7 +14,7 @@ use frozen_kernels_bundle::profile::Race;
 use frozen_kernels_bundle::{Tuning, Verdict};
 use frozen_kernels_link::adapter::{Needs, Placeholder, Store, Tuner, Values};
 use std::io::Write;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 
 const KEY: u8 = 7;
@@ -20,7 +23,7 @@ const KEY: u8 = 7;
 static STORE: LazyLock<InMemory> = LazyLock::new(|| {
     CubeClRuntimeConfig::set(CubeClRuntimeConfig::default());
     let (values, tuner) = (Values::Unwanted, Tuner::Unchanged);
-    config::adopt(None, Needs { values, tuner, tells_benchmarks: false }).unwrap();
+    config::adopt(None, Needs { values, tuner, tells_benchmarks: false, lockstep: false }).unwrap();
     InMemory::take_over(false)
 });
 
@@ -109,4 +112,36 @@ fn a_race_is_filed_under_its_key_and_a_checksum_of_the_candidates() {
     let tuning = Tuning { table: "autotune/app".into(), subject: names::cbor(&subject), verdict };
     let race = Race::of(&tuning).unwrap();
     assert_eq!([&*race.tuner, &race.key.to_string(), &race.candidates], ["app", "7", "c0"]);
+}
+
+/// A service of the stage that Burn's fusion is in.
+struct Fusion;
+
+impl DeviceService for Fusion {
+    fn init(_: DeviceId) -> Self {
+        Self
+    }
+
+    fn utilities(&self) -> ServerUtilitiesHandle {
+        Arc::new(())
+    }
+
+    fn stage() -> DeviceServiceStage {
+        DeviceServiceStage::Upstream
+    }
+}
+
+#[test]
+fn a_fusion_threads_name_leads_to_its_devices_queue() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    let id = DeviceId::new(2, 9);
+    let (fusion, device) = (DeviceHandle::<Fusion>::new(id), DeviceHandle::<Bystander>::new(id));
+    let is_done_after_a_wait = || {
+        device.submit(|_| IS_DONE.store(true, Ordering::Relaxed));
+        lockstep::wait_for_device_thread();
+        IS_DONE.swap(false, Ordering::Relaxed)
+    };
+    // The first wait also makes the handle, which empties the queue by itself.
+    assert_eq!(fusion.exclusive(|| [(); 2].map(|()| is_done_after_a_wait())).unwrap(), [true; 2]);
+    assert!(!is_done_after_a_wait());
 }

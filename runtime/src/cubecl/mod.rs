@@ -11,6 +11,7 @@ mod config;
 mod contracts;
 mod describe;
 mod launches;
+mod lockstep;
 mod names;
 mod placeholder;
 mod rival;

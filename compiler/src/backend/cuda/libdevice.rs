@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::staging::{Staging, folder_of};
+use frozen_kernels_host::embedded::Embedded;
 use frozen_kernels_host::libdevice::{self, FILE, LICENCE, Shipped};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,7 +34,17 @@ impl Libdevice {
 
     /// An undamaged copy beside this bundle.
     pub fn beside(bundle: &Path) -> Option<Self> {
-        let root = Shipped::in_folder(folder_of(bundle)).into_iter().find(Shipped::is_whole)?.root;
+        Self::in_folder(folder_of(bundle))
+    }
+
+    /// The same for a bundle inside a program, whose files are written out to `scratch`.
+    pub fn embedded_with(bundle: &Path, scratch: &Path) -> Option<Self> {
+        Embedded::in_file(folder_of(bundle)).ok()??.write_out("", scratch).ok()?;
+        Self::in_folder(scratch)
+    }
+
+    fn in_folder(folder: &Path) -> Option<Self> {
+        let root = Shipped::in_folder(folder).into_iter().find(Shipped::is_whole)?.root;
         Some(Self { licence: Some(root.join(LICENCE)).filter(|file| file.is_file())?, root })
     }
 

@@ -160,6 +160,11 @@ pub trait Backend: Send + Sync {
         true
     }
 
+    /// Whether a bundle holds kernels whose table cannot be told before the program opens its device.
+    fn awaits_a_device(&self) -> bool {
+        false
+    }
+
     /// Whether [`Self::before_compiling`] has anything to do.
     fn awaits_compilations(&self) -> bool {
         false

@@ -85,8 +85,14 @@ impl Routes {
         self.backends.iter().any(|backend| backend.may_share_tables(&open))
     }
 
+    /// Whether a bundle's kernels have no table yet, and get one if the program opens a device.
+    pub fn awaits_a_device(&self) -> bool {
+        self.backends.iter().any(|backend| backend.awaits_a_device())
+    }
+
     /// Whether something must be done before every kernel's first launch, held or not.
     pub fn must_see_every_kernel(&self) -> bool {
-        self.backends.iter().any(|backend| backend.awaits_compilations()) || self.may_share_tables()
+        let awaits_compilations = self.backends.iter().any(|it| it.awaits_compilations());
+        awaits_compilations || self.awaits_a_device() || self.may_share_tables()
     }
 }

@@ -52,6 +52,8 @@ struct State {
     last_compiled: Instant,
     /// Whether a table that needs guards may still open. Unknown until the first launch.
     awaits_shared_table: Option<bool>,
+    /// Whether, at the last launch, some bundle's kernels had no table.
+    awaits_a_device: bool,
 }
 
 impl State {
@@ -63,6 +65,20 @@ impl State {
         let shared = Vec::from_iter(self.routes(offers).iter().filter(|r| r.is_shared()).cloned());
         self.seen.keys().for_each(|&key| offers.offer(&shared, key));
         self.awaits_shared_table = Some(shared.is_empty() && offers.routes.may_share_tables());
+    }
+
+    /// So has one that is launched again on a device whose table was not known the first time.
+    fn offer_what_was_seen(&mut self, offers: &Offers) {
+        if !self.awaits_a_device {
+            return;
+        }
+        // This also has a back end look at a device that has just opened.
+        self.routes(offers);
+        self.awaits_a_device = offers.routes.awaits_a_device();
+        if !self.awaits_a_device {
+            let routes = self.routes(offers).to_vec();
+            self.seen.keys().for_each(|&key| offers.offer(&routes, key));
+        }
     }
 
     fn routes(&mut self, offers: &Offers) -> &[Route] {
@@ -98,6 +114,7 @@ impl Watch {
             last_news: now,
             last_compiled: now,
             awaits_shared_table: None,
+            awaits_a_device: offers.routes.awaits_a_device(),
         };
         Self { cubecl, offers, tally, onlookers, is_tracing: true.into(), state: Mutex::new(state) }
     }
@@ -116,6 +133,7 @@ impl Watch {
         let name = Some(name).filter(|_| keys.len() == 1);
         self.onlookers.launched(&keys, &*self.cubecl);
         state.guard_what_was_seen(&self.offers);
+        state.offer_what_was_seen(&self.offers);
         keys.retain(|key| !state.seen.contains_key(key));
         if keys.is_empty() {
             return keys;

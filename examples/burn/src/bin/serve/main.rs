@@ -28,7 +28,7 @@ struct Args {
 }
 
 fn main() -> Result<()> {
-    let _kernels = frozen_kernels::install();
+    let _kernels = frozen_kernels::Builder::new().lockstep(true).install();
     let args = Args::parse();
     let files = Files { name: MODEL, folder: args.model.as_deref() };
     let (tokenizer, context) = (files.tokenizer()?, usize::from(args.context));

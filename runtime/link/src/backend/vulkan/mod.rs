@@ -27,6 +27,7 @@ pub fn is_on_shim() -> bool {
 pub struct Vulkan {
     codec: &'static dyn VulkanCodec,
     attached: OnceLock<Vec<Attached>>,
+    has_bundles: bool,
     /// Set once the back end is prepared.
     driver_cache: Option<DriverCache>,
 }
@@ -54,7 +55,7 @@ impl Attached {
 
 impl Vulkan {
     pub fn new(codec: &'static dyn VulkanCodec) -> Self {
-        Self { codec, attached: OnceLock::new(), driver_cache: None }
+        Self { codec, attached: OnceLock::new(), has_bundles: false, driver_cache: None }
     }
 
     /// The attached devices. The first call also gives their drivers what bundles hold for them,
@@ -86,6 +87,8 @@ impl Backend for Vulkan {
     }
 
     fn prepare(&mut self, setting: &Setting) {
+        let mut platforms = setting.bundles.ours().map(|(_, bundle)| &bundle.manifest().platform);
+        self.has_bundles = platforms.any(|platform| matches!(platform, Platform::Vulkan(_)));
         if self.driver_cache.insert(DriverCache::for_production(setting)).is_read_at_start() {
             self.attached();
         }
@@ -101,6 +104,10 @@ impl Backend for Vulkan {
         let attached = if is_in_use { self.attached() } else { &[] };
         let tables_of = |platform| attached.iter().filter_map(move |it| it.table_for(platform));
         platforms.iter().copied().flat_map(tables_of).collect()
+    }
+
+    fn awaits_a_device(&self) -> bool {
+        self.has_bundles && self.attached.get().is_none()
     }
 
     fn serves(&self, table: &Table, platform: &Platform) -> bool {
