@@ -4,8 +4,9 @@ use crate::samples::*;
 use frozen_kernels_bundle::{Bundle, CardSet, Key, Kind};
 use std::path::Path;
 
+/// The path is relative, since clones share a build and this one may have been compiled in another.
 fn open(name: &str) -> Bundle {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
+    let path = Path::new("tests/fixtures").join(name);
     let bundle = Bundle::open(&path).unwrap();
     bundle.verify().unwrap();
     bundle
