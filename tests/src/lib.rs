@@ -30,9 +30,11 @@ const KEPT: [&str; 6] = [
     "__EGL_VENDOR_LIBRARY_FILENAMES",
 ];
 
-/// The checkout.
-pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+/// The checkout that this runs in. Clones share a build, so it may have been compiled in another.
+pub fn root() -> PathBuf {
+    let here = env::current_dir().unwrap();
+    let root = here.ancestors().find(|dir| dir.join("scripts/env.sh").exists());
+    root.expect("run this inside the checkout").to_owned()
 }
 
 /// Set this to `0-12` to test with the programs that are built on that CubeCL.

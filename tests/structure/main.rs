@@ -19,7 +19,7 @@ const ROOTS: [&str; 7] = [
 type Imports<'a> = BTreeMap<&'a Path, BTreeSet<&'a Path>>;
 
 fn in_checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+    frozen_kernels_tests::root().join(path)
 }
 
 /// The code of a file, without its unit tests.

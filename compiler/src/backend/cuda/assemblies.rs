@@ -118,7 +118,7 @@ mod tests {
     use std::fs;
 
     fn fixtures() -> PathBuf {
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
+        std::path::absolute("fixtures").unwrap()
     }
 
     fn copy_into(dir: &Path, base: &Path, file: &Path) -> PathBuf {
