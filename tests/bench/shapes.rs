@@ -1,6 +1,7 @@
 //! A decoder that is frozen for every length of prompt, against a *sweep*: one JIT process that runs them all.
 
 use crate::measure::{Goal::*, *};
+use frozen_kernels_host::vars::LOCKSTEP;
 use frozen_kernels_tests::{Outcome, Run, Site};
 use rand::prelude::*;
 
@@ -75,17 +76,26 @@ impl Decoder {
         sweep.arg("--sweep").env("FROZEN_KERNELS_PROFILE", "a10g.profile").run().ok();
         site.change_build_id("generate");
         self.freeze("With a profile and `--prune`", "--profile-use a10g.profile --prune", 1.0);
-        let pays = |length: &usize| {
-            on_card(site, &line(length)).run().ok();
-            site.report().paid > 0
+        for (lockstep, label) in [("0", ""), ("1", ", in lockstep")] {
+            let pays = |length: &usize| {
+                on_card(site, &line(length)).env(LOCKSTEP, lockstep).run().ok();
+                site.report().paid > 0
+            };
+            let measure = format!("Lengths that compile or tune, of {longest}{label}");
+            target(&measure, (1..=*longest).filter(pays).count() as f64, "", AtMost(0.0));
+        }
+        self.cost_of_lockstep();
+    }
+
+    fn cost_of_lockstep(&self) {
+        let generating = |lockstep| {
+            let mut command = on_card(&self.site, "./generate --steps 256 --timings timings.json");
+            command.env(LOCKSTEP, lockstep).run().ok();
+            timings(&self.site)[1]
         };
-        let paying = (1..=*longest).filter(pays).count();
-        target(
-            &format!("Lengths that compile or tune, of {longest}"),
-            paying as f64,
-            "",
-            AtMost(0.0),
-        );
+        let [free, in_lockstep] = medians(7, [&|| generating("0"), &|| generating("1")]);
+        figure("Generating 256 tokens, host time", free, "s");
+        figure("The same in lockstep", in_lockstep, "s");
     }
 
     fn without_one(&self) {

@@ -82,6 +82,27 @@ fn a_profile_leaves_one_kernel_for_each_kind_of_shape_and_nothing_to_replay() {
 }
 
 #[test]
+fn a_throughput_is_probed_once_for_a_whole_range() {
+    let line = "--vary n=4..15 -- ./fixture probe tune-shape:{n}";
+    for options in ["", "--profile-use card.profile", "--profile-use card.profile --prune"] {
+        let site = with_real_driver();
+        crate::profiling(&site, "a10g", "probe tune-shape:4 tune-shape:8").run().ok();
+        starts(&site);
+        freeze(&site, &format!("{options} {line}"));
+        assert_eq!(starts(&site), 1, "{options}");
+        site.tool(&format!("check --target a10g {line}")).ok();
+    }
+}
+
+#[test]
+fn pruning_keeps_the_kernel_of_a_probe_that_the_profile_lacks() {
+    let (site, line) = (with_real_driver(), "--vary n=4..7 -- ./fixture probe tune-shape:{n}");
+    crate::profiling(&site, "a10g", "tune-shape:4").run().ok();
+    freeze(&site, &format!("--profile-use card.profile --prune {line}"));
+    site.tool(&format!("check --target a10g {line}")).ok();
+}
+
+#[test]
 fn one_start_of_a_server_takes_many_values_and_a_large_range_is_searched() {
     let site = Site::with(&["fixture"]);
     let steps = "count listen:{port} serve:buckets";

@@ -9,6 +9,7 @@ mod studio;
 mod survey;
 mod take;
 mod tally;
+mod throughputs;
 mod visits;
 
 pub use coverage::RangeCoverage;

@@ -5,6 +5,7 @@ use super::findings::{Findings, field};
 use super::replays::{Evidence, Schedule};
 use super::studio::{Memory, Studio};
 use super::take::Take;
+use super::throughputs::Throughputs;
 use super::visits::{Visit, Visited, Wave};
 use crate::Error;
 use crate::run::{UNEXPLORED, Workload};
@@ -27,6 +28,7 @@ pub struct Survey<'a, 'l> {
     search: Search<'a>,
     evidence: Evidence,
     races: BTreeSet<Key>,
+    throughputs: Throughputs,
     /// The points that brought something. The others have launched only what these have, so their
     /// winners need nothing else either. Draws put that to the test.
     leads: BTreeMap<Point, Lead>,
@@ -66,7 +68,7 @@ impl<'a, 'l> Survey<'a, 'l> {
         space: &'a Space<'a>,
     ) -> Self {
         let search = Search::new(space, &studio.options.start_from);
-        let (evidence, races, leads) = Default::default();
+        let (evidence, races, throughputs, leads) = Default::default();
         let (has_opened, replays, draws, quiet_draws) = Default::default();
         Self {
             studio,
@@ -76,6 +78,7 @@ impl<'a, 'l> Survey<'a, 'l> {
             search,
             evidence,
             races,
+            throughputs,
             leads,
             has_opened,
             replays,
@@ -112,6 +115,7 @@ impl<'a, 'l> Survey<'a, 'l> {
                 self.run(&Vec::from_iter(waiting.iter().map(|point| (point.clone(), None))))?;
             visited.iter().for_each(|(findings, _)| self.take.add_compile_time(findings));
             let settled = self.settle(&visited);
+            self.keep_throughputs(&visited);
             for (point, visited) in std::mem::take(&mut waiting).into_iter().zip(visited) {
                 let races =
                     visited.0.tunings.iter().filter(|(_, tuning)| !field(tuning).is_empty());
@@ -149,6 +153,15 @@ impl<'a, 'l> Survey<'a, 'l> {
             }
         }
         settled
+    }
+
+    /// The starts on a real device share all their results already.
+    fn keep_throughputs(&mut self, visited: &[Visited]) {
+        let (Studio { options, profile, .. }, lane) = (self.studio, self.take.lane);
+        let pruned_by = (options.prune && lane.is_settled_by(profile)).then_some(*profile);
+        for (findings, _) in visited.iter().filter(|_| !lane.venue.is_real()) {
+            self.throughputs.note(findings, self.take, pruned_by);
+        }
     }
 
     fn count_open_races(&mut self, findings: &Findings) {
@@ -276,8 +289,8 @@ impl<'a, 'l> Survey<'a, 'l> {
                 memory: lead.and_then(|lead| lead.memory.clone()),
             }
         };
-        let wave =
-            Wave { studio, lane, workload, evidence: &self.evidence, settled, opens, is_shown };
+        let Self { evidence, throughputs, .. } = &*self;
+        let wave = Wave { studio, lane, workload, evidence, settled, throughputs, opens, is_shown };
         wave.run(&Vec::from_iter(due.iter().map(visit)))
     }
 

@@ -8,6 +8,7 @@ use super::diary::{Diary, Page};
 use super::findings::{Findings, field};
 use super::replays::Evidence;
 use super::studio::{Memory, Shot, Studio};
+use super::throughputs::Throughputs;
 use crate::Error;
 use crate::lane::Lane;
 use crate::run::Workload;
@@ -40,6 +41,8 @@ pub struct Wave<'a> {
     pub evidence: &'a Evidence,
     /// The profile's winners, which every start gets.
     pub settled: Vec<(Manifest, Tuning)>,
+    /// Every start gets these too. They are made up, and have no bearing on what it finds.
+    pub throughputs: &'a Throughputs,
     /// Whether it is the first of its workload. It then has one visit.
     pub opens: bool,
     pub is_shown: bool,
@@ -147,7 +150,8 @@ impl Wave<'_> {
         let dir = is_apart.then(|| studio.runner.new_dir()).transpose()?;
         let view = dir.as_ref().map(|dir| lane.spool.view(dir.path())).transpose()?;
         let spool = view.as_ref().unwrap_or(&lane.spool);
-        for (manifest, tuning) in visits.iter().flat_map(|it| it.tunings).chain(&self.settled) {
+        let for_all = self.settled.iter().chain(self.throughputs.all());
+        for (manifest, tuning) in visits.iter().flat_map(|it| it.tunings).chain(for_all) {
             spool.put_tuning(manifest, tuning)?;
         }
         let given = BTreeSet::from_iter(spool.all_tunings().iter().map(|(_, it)| it.key()));
