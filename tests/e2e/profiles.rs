@@ -191,15 +191,15 @@ fn a_form_that_production_met_by_chance_does_not_fail_every_later_release() {
 #[test]
 fn machines_that_chose_different_winners_do_not_fail_the_check() {
     let site = with_real_driver();
-    for seed in 1..=8 {
-        profiling(&site, "a10g", "tune")
-            .env("FREEZE_KERNELS_STAND_IN_SEED", seed.to_string())
-            .run()
-            .ok();
-    }
-    let missed = facts(&site).misses.len();
+    let misses_after = |seed: u32| {
+        let mut start = profiling(&site, "a10g", "tune");
+        start.env("FREEZE_KERNELS_STAND_IN_SEED", seed.to_string()).run().ok();
+        facts(&site).misses.len()
+    };
+    // Who wins under a seed goes by the kernels' names, which differ from build to build.
+    let missed = (1..=64).map(misses_after).find(|&missed| missed > 2).expect("three winners");
     let frozen = freeze(&site, "--target a10g --prune", "tune");
-    assert!(missed > 2 && frozen["bundles"][0]["kernels"] == missed, "{missed}: {frozen}");
+    assert_eq!(frozen["bundles"][0]["kernels"], missed);
     site.tool(&format!("check {USE} --deny-tuning --target a10g -- ./fixture tune")).ok();
 }
 
