@@ -1,6 +1,6 @@
 //! The results of CubeCL's throughput probes, which one value of a range leaves to the next.
 //!
-//! A probe samples by the wall clock, so it takes most of a small program's start. Unlike a race, it
+//! A probe samples by the wall clock, so it keeps each start waiting. Unlike a race, it
 //! launches the same kernels whichever shape asks for it.
 
 use super::findings::Findings;
