@@ -1,6 +1,6 @@
 //! The kinds of content in a bundle. Each entry points to one record, a CBOR map.
 
-use crate::{Blob, Error, Key, cuda::DriverVersion};
+use crate::{Blob, Error, Key, Reads, cuda::DriverVersion};
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path};
 
@@ -18,6 +18,8 @@ impl Kind {
     pub const TUNING: Self = Self(3);
     /// A [`DriverFile`].
     pub const DRIVER_FILE: Self = Self(4);
+    /// A kernel that was left out because the assembler refused its code. The record is empty.
+    pub const UNASSEMBLED: Self = Self(5);
 }
 
 /// A compiled kernel. `B` is a [`Blob`] in memory, or a [`BlobRef`](crate::BlobRef) into a bundle.
@@ -36,24 +38,27 @@ pub struct Kernel<B = Blob> {
     pub machine: Option<Code<B>>,
     /// What the machine code needs of the device.
     pub resources: Option<Resources>,
+    /// What it read of its card while it compiled.
+    #[serde(default, skip_serializing_if = "Reads::is_empty")]
+    pub reads: Reads,
 }
 
 impl<B> Kernel<B> {
     /// A kernel with portable code alone.
     pub fn new(name: impl Into<String>, launch: Vec<u8>, portable: Code<B>) -> Self {
-        let (name, parameters) = (name.into(), Vec::new());
-        Self { name, parameters, launch, portable, machine: None, resources: None }
+        let (name, parameters, reads) = (name.into(), Vec::new(), Reads::default());
+        Self { name, parameters, launch, portable, machine: None, resources: None, reads }
     }
 
     pub(crate) fn try_map<T>(
         self,
         mut convert: impl FnMut(B) -> Result<T, Error>,
     ) -> Result<Kernel<T>, Error> {
-        let Self { name, parameters, launch, portable, machine, resources } = self;
+        let Self { name, parameters, launch, portable, machine, resources, reads } = self;
         let mut code =
             |Code { blob, oldest_driver }| convert(blob).map(|blob| Code { blob, oldest_driver });
         let (portable, machine) = (code(portable)?, machine.map(code).transpose()?);
-        Ok(Kernel { name, parameters, launch, portable, machine, resources })
+        Ok(Kernel { name, parameters, launch, portable, machine, resources, reads })
     }
 }
 

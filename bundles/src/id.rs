@@ -75,6 +75,11 @@ impl CardSet {
         Self(if index < 31 { 1 << index } else { 0 })
     }
 
+    /// The manifest's first `count` cards.
+    pub fn first(count: usize) -> Self {
+        (0..count).collect()
+    }
+
     /// Whether the sets share a card.
     pub fn meets(self, other: Self) -> bool {
         self.0 & other.0 != 0

@@ -8,16 +8,11 @@
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let device = cuda::Device {
 //!     arch: "sm_86".parse()?,
-//!     card: cuda::Card { name: "NVIDIA A10G".into(), sm_count: 80 },
+//!     card: cuda::Card::new("NVIDIA A10G", 80),
 //!     compiler: cuda::Compiler::Llvm,
 //!     driver: "12.0".parse()?,
 //! };
-//! let mut writer = Writer::new(Manifest {
-//!     target: "a10g".into(),
-//!     build: BuildId::new(&[1, 2, 3]),
-//!     cubecl: "0.11.4".into(),
-//!     platform: Device::Cuda(device).platform(),
-//! });
+//! let mut writer = Writer::new(Manifest::of(&Device::Cuda(device), BuildId::new(&[1]), "0.11.4"));
 //! let ptx = Code::new(Blob::compress(b"// PTX", Effort::Fast)?);
 //! writer.add_kernel(Key::from(7), CardSet::only(0), Kernel::new("vadd", vec![], ptx));
 //!
@@ -45,6 +40,7 @@ pub mod matching;
 #[doc(hidden)]
 pub mod profile;
 mod read;
+mod reads;
 mod source;
 mod text;
 mod write;
@@ -62,5 +58,6 @@ pub use id::{BuildId, CardSet, Key};
 pub use layout::Entry;
 pub use manifest::Manifest;
 pub use read::{Bundle, EXTENSION, bundle_files};
+pub use reads::{CardProperty, Reads};
 pub use text::{Printable, slug};
 pub use write::Writer;

@@ -1,6 +1,9 @@
 //! What a bundle gives a device. The runtime acts on these answers, and `doctor` foretells them.
 
-use crate::{Bundle, CardSet, Device, Entry, Kernel, Key, Kind, Mismatch};
+use crate::{
+    BlobRef, Bundle, CardProperty, CardSet, Device, Entry, Error, Kernel, Key, Kind, Mismatch,
+    Reads,
+};
 
 /// A bundle that is for a device's kind.
 #[derive(Clone, Copy)]
@@ -11,10 +14,21 @@ pub struct Fit<'a> {
     cards: CardSet,
 }
 
-/// Why a bundle has kernels that are not for a device which it fits.
+/// Why a bundle that fits a device gives it no code for a kernel.
+#[derive(Debug)]
+pub enum Absence {
+    NotListed,
+    /// The kernel read these properties of its card, in which the device may differ.
+    OtherCard(Reads),
+    /// The assembler refused its code.
+    Unassembled,
+    Unreadable(Error),
+}
+
+/// Why a device that a bundle fits may need kernels that the bundle lacks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gap {
-    /// It is for the device's architecture, but those kernels depend on the number of SMs.
+    /// It is for the device's architecture, but the program's kernels depend on the number of SMs.
     SmCount,
     /// It was recorded as other cards.
     OtherCards,
@@ -43,7 +57,8 @@ impl<'a> Fit<'a> {
         Ok(Self { bundle, device, cards: bundle.manifest().platform.fit(device)? })
     }
 
-    /// Whether an entry of the bundle is for the device.
+    /// Whether an entry of the bundle is for cards like the device. For a kernel, [`Self::kernel`]
+    /// has the last word.
     pub fn serves(&self, entry: &Entry) -> bool {
         entry.cards.meets(self.cards)
     }
@@ -51,6 +66,47 @@ impl<'a> Fit<'a> {
     /// The device's entry of that kind and key.
     pub fn entry(&self, kind: Kind, key: Key) -> Option<Entry> {
         self.bundle.select(kind, key, self.cards)
+    }
+
+    /// The record of the code that JIT would give the device for `key`.
+    pub fn kernel(&self, key: Key) -> Result<Kernel<BlobRef>, Absence> {
+        self.choose(key).map(|(_, kernel)| kernel)
+    }
+
+    /// The same kernel with its images.
+    pub fn whole_kernel(&self, key: Key) -> Option<Kernel> {
+        self.bundle.whole_kernel(&self.choose(key).ok()?.0).ok()
+    }
+
+    fn choose(&self, key: Key) -> Result<(Entry, Kernel<BlobRef>), Absence> {
+        let mut entries = Vec::from_iter(self.bundle.find(Kind::KERNEL, key));
+        entries.sort_by_key(|entry| (!entry.cards.meets(self.cards.named()), !self.serves(entry)));
+        let mut absence = None;
+        for entry in entries {
+            let kernel = match self.bundle.kernel(&entry) {
+                Ok(kernel) => kernel,
+                Err(error) if self.serves(&entry) => return Err(Absence::Unreadable(error)),
+                Err(_) => continue,
+            };
+            let differences = self.differences(&entry, &kernel.reads);
+            if differences.is_empty() && self.serves(&entry) {
+                return Ok((entry, kernel));
+            }
+            // For another number of SMs, `gap` has the better explanation.
+            if !differences.is_empty() && !differences.contains(CardProperty::SmCount) {
+                absence.get_or_insert(Absence::OtherCard(differences));
+            }
+        }
+        let unassembled = || self.entry(Kind::UNASSEMBLED, key).map(|_| Absence::Unassembled);
+        Err(absence.or_else(unassembled).unwrap_or(Absence::NotListed))
+    }
+
+    /// Those of `reads` in which the device differs from the most similar of the entry's cards.
+    fn differences(&self, entry: &Entry, reads: &Reads) -> Reads {
+        let platform = &self.bundle.manifest().platform;
+        let of_card = |index| platform.differences(index, self.device, reads);
+        let distance = |it: &Reads| (it.contains(CardProperty::SmCount), it.iter().count());
+        entry.cards.indices().map(of_card).min_by_key(distance).unwrap_or_else(|| reads.clone())
     }
 
     /// Whether the bundle was recorded as a card like the device.
@@ -61,7 +117,8 @@ impl<'a> Fit<'a> {
     /// What the device lacks, judged by the bundle's first `sample` kernels.
     pub fn gap(&self, sample: usize) -> Option<Gap> {
         let mut kernels = self.bundle.entries(Kind::KERNEL).take(sample);
-        if self.is_named() || kernels.all(|entry| self.serves(&entry)) {
+        let is_for_all = |entry: Entry| self.serves(&entry) && self.bundle.is_for_all_named(&entry);
+        if self.is_named() || kernels.all(is_for_all) {
             return None;
         }
         let is_architecture = self.bundle.manifest().target.starts_with(&self.device.target());

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest as _, Sha256};
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 /// The file extension of bundles.
@@ -53,7 +54,7 @@ impl Bundle {
 
     /// Opens the bundle that is this part of a file.
     #[doc(hidden)]
-    pub fn within(file: fs::File, part: std::ops::Range<u64>) -> Result<Self, Error> {
+    pub fn within(file: Arc<fs::File>, part: std::ops::Range<u64>) -> Result<Self, Error> {
         Self::parse(Source::within(file, part)?)
     }
 
@@ -84,6 +85,12 @@ impl Bundle {
         Ok(Self { source, manifest, index, data_start })
     }
 
+    /// Closes the bundle's file until more of it is read, and then opens `path` in its place.
+    pub fn close_until_needed(&mut self, path: &Path) -> io::Result<()> {
+        self.source.close_until_needed(std::path::absolute(path)?);
+        Ok(())
+    }
+
     /// What the bundle was made from and for.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
@@ -109,6 +116,11 @@ impl Bundle {
     pub fn select(&self, kind: Kind, key: Key, fit: CardSet) -> Option<Entry> {
         let fitting = self.find(kind, key).filter(|entry| entry.cards.meets(fit));
         fitting.max_by_key(|entry| entry.cards.meets(fit.named()))
+    }
+
+    /// Whether `entry` was recorded for every card that the manifest names.
+    pub fn is_for_all_named(&self, entry: &Entry) -> bool {
+        entry.cards.named() == CardSet::first(self.manifest.platform.device_names().len())
     }
 
     fn starting_at(&self, kind: Kind, key: Key) -> impl Iterator<Item = Entry> + '_ {

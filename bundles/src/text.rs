@@ -2,14 +2,14 @@
 
 use std::fmt::{self, Display, Write};
 
-/// Displays a value with its control characters escaped, line breaks and tabs excepted.
+/// Displays a value on one line, with its control characters but the tab escaped.
 #[derive(Debug, Clone, Copy)]
 pub struct Printable<T>(pub T);
 
 impl<T: Display> Display for Printable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.to_string().chars().try_for_each(|c| match c {
-            '\n' | '\t' => f.write_char(c),
+            '\t' => f.write_char(c),
             _ if c.is_control() => c.escape_default().fmt(f),
             _ => f.write_char(c),
         })
@@ -29,7 +29,7 @@ mod tests {
 
     #[test]
     fn names_stay_text() {
-        assert_eq!(Printable("a\x1b[2Jb\r\n").to_string(), "a\\u{1b}[2Jb\\r\n");
+        assert_eq!(Printable("a\x1b[2Jb\r\n").to_string(), "a\\u{1b}[2Jb\\r\\n");
         assert_eq!(slug("../NVIDIA A10G; rm"), "nvidia-a10g-rm");
     }
 }

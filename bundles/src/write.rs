@@ -13,7 +13,8 @@ use std::path::Path;
 #[derive(Debug, Clone)]
 enum Content {
     Kernel(Box<Kernel>),
-    Rejected,
+    /// The kind and the key say all.
+    Empty,
     Tuning(Tuning),
     DriverFile(DriverFile),
 }
@@ -25,7 +26,7 @@ impl Content {
             // Equal code may have been compressed with unequal effort.
             (Self::Kernel(a), Self::Kernel(b)) => {
                 let (a_code, b_code) = (&a.portable.blob, &b.portable.blob);
-                a.launch == b.launch
+                (&a.launch, &a.reads) == (&b.launch, &b.reads)
                     && (a_code.digest == b_code.digest
                         || a_code.len == b_code.len
                             && a_code
@@ -68,6 +69,11 @@ impl Writer {
         &self.manifest
     }
 
+    /// Notes the hash of the program's code in the manifest.
+    pub fn set_code(&mut self, code: Option<Key>) {
+        self.manifest.code = code;
+    }
+
     /// Adds a kernel for `cards`. Equal code under one key is stored once, for all its cards.
     pub fn add_kernel(&mut self, key: Key, cards: CardSet, kernel: Kernel) {
         self.add(Kind::KERNEL, key, cards, Content::Kernel(kernel.into()));
@@ -75,7 +81,12 @@ impl Writer {
 
     /// Notes that the compiler refuses a kernel on `cards`.
     pub fn add_rejected(&mut self, key: Key, cards: CardSet) {
-        self.add(Kind::REJECTED, key, cards, Content::Rejected);
+        self.add(Kind::REJECTED, key, cards, Content::Empty);
+    }
+
+    /// Notes that a kernel is left out for `cards`, because the assembler refused its code.
+    pub fn add_unassembled(&mut self, key: Key, cards: CardSet) {
+        self.add(Kind::UNASSEMBLED, key, cards, Content::Empty);
     }
 
     /// Adds what `cards` measured. It replaces an earlier result for the same subject and cards.
@@ -116,7 +127,7 @@ impl Writer {
         for entry in bundle.all_entries()? {
             let content = match entry.kind {
                 Kind::KERNEL => Content::Kernel(bundle.kernel(&entry)?.try_map(&mut image)?.into()),
-                Kind::REJECTED => Content::Rejected,
+                Kind::REJECTED | Kind::UNASSEMBLED => Content::Empty,
                 Kind::TUNING => Content::Tuning(bundle.tuning(&entry)?),
                 Kind::DRIVER_FILE => Content::DriverFile(bundle.driver_file(&entry)?),
                 Kind(other) => {
@@ -133,25 +144,20 @@ impl Writer {
         Ok(())
     }
 
-    /// Lets cards that the manifest does not name use the kernels that came out the same on all
-    /// of `witnesses`, which must differ in what a kernel could depend on.
-    pub fn generalise(&mut self, witnesses: CardSet) {
-        let code = self.entries.iter_mut().filter(|((kind, _), _)| *kind != Kind::TUNING);
-        for (cards, _) in code.flat_map(|(_, variants)| variants) {
-            if cards.0 & witnesses.0 == witnesses.0 {
+    /// Gives every card of the architecture the kernels that read nothing of their card. A note
+    /// that a kernel has no code is extended to them if it holds for all named cards.
+    pub fn generalise(&mut self) {
+        let all_named = CardSet::first(self.manifest.platform.device_names().len());
+        for (cards, content) in self.entries.values_mut().flatten() {
+            let holds_everywhere = match content {
+                Content::Kernel(kernel) => kernel.reads.is_empty(),
+                Content::Empty => *cards == all_named,
+                Content::Tuning(_) | Content::DriverFile(_) => false,
+            };
+            if holds_everywhere {
                 *cards = *cards | CardSet::OTHERS;
             }
         }
-    }
-
-    /// Forgets the cards after the first `count`, and what only they need.
-    pub fn keep_cards(&mut self, count: usize) {
-        let kept = (0..count).collect::<CardSet>() | CardSet::OTHERS;
-        for variants in self.entries.values_mut() {
-            variants.iter_mut().for_each(|(cards, _)| cards.0 &= kept.0);
-            variants.retain(|(cards, _)| *cards != CardSet::NONE);
-        }
-        self.manifest.platform.keep_cards(count);
     }
 
     /// The manifest, with the oldest driver that its kernels allow.
@@ -226,7 +232,7 @@ impl Data {
     fn record(&mut self, content: &Content) -> Result<BlobRef, Error> {
         let record = match content {
             Content::Kernel(kernel) => encode(&kernel.clone().try_map(|blob| Ok(self.put(&blob)))?),
-            Content::Rejected => Vec::new(),
+            Content::Empty => Vec::new(),
             Content::Tuning(tuning) => encode(tuning),
             Content::DriverFile(file) => {
                 file.check_path()?;

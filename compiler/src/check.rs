@@ -2,20 +2,23 @@
 
 use crate::backend::Venue;
 use crate::backend::vulkan::WGSL_ADVICE;
+use crate::executable::code_of;
 use crate::profile::{self, Gate};
 use crate::run::{Effort, Run, Setup, UNEXPLORED};
 use crate::stand_in::Journal;
 use crate::target::CardSpec;
 use crate::vary::{self, Values};
 use crate::{Error, Execution, Runner, Target, Workload, backend};
-use frozen_kernels_bundle::BuildId;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_bundle::profile::{Model, Profile};
+use frozen_kernels_bundle::{BuildId, Key};
+use frozen_kernels_host::find::Found;
 use frozen_kernels_host::report::Report;
-use frozen_kernels_host::session::Request;
+use frozen_kernels_host::session::{Process, Request};
 use frozen_kernels_host::{find, in_place, vars};
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -107,7 +110,8 @@ pub fn check(
     options: &CheckOptions,
     finished: &dyn Fn(&CheckedRun),
 ) -> Result<Checked, Error> {
-    let checker = Checker { runner, options, variables: variables(targets, options)?, finished };
+    let (variables, codes) = (variables(targets, options)?, RefCell::default());
+    let checker = Checker { runner, options, variables, codes, finished };
     let mut runs = Vec::<CheckedRun>::new();
     let profile = profile::files::read_all(&options.profiles)?;
     for target in &profile::targets::widened(targets, &profile) {
@@ -171,10 +175,33 @@ struct Checker<'a> {
     runner: &'a Runner,
     options: &'a CheckOptions,
     variables: Vec<(&'static str, OsString)>,
+    /// The hash of the code of each executable or library that has run.
+    codes: RefCell<BTreeMap<PathBuf, Option<Key>>>,
     finished: &'a dyn Fn(&CheckedRun),
 }
 
 impl Checker<'_> {
+    /// The runtime goes by the build id alone, and so takes a stale bundle if that id is fixed.
+    fn stale_bundles(&self, run: &Run, dir: &Path) -> BTreeSet<String> {
+        let (mut codes, mut faults) = (self.codes.borrow_mut(), BTreeSet::new());
+        for Process { object, outcome, .. } in &run.processes {
+            let bundles = outcome.iter().flat_map(|outcome| &outcome.report.bundles);
+            let used =
+                Vec::from_iter(bundles.filter(|it| it.used > 0).map(|it| dir.join(&it.path)));
+            for Found { path, bundle } in find::in_places(&used) {
+                let code = *codes.entry(object.clone()).or_insert_with(|| code_of(object));
+                if let Ok(Err(mismatch)) = bundle.map(|bundle| bundle.manifest().check_code(code)) {
+                    faults.insert(format!(
+                        "{} gave it stale kernels: {mismatch}. Freeze this executable, and let the \
+                         linker compute its build id",
+                        path.display()
+                    ));
+                }
+            }
+        }
+        faults
+    }
+
     fn run_as(
         &self,
         target: &Target,
@@ -197,6 +224,7 @@ impl Checker<'_> {
                     request: Request::Observe,
                     variables: self.variables.clone(),
                     is_first,
+                    guards_cache: true,
                 };
                 self.run_with_drawn_values(setup, runs)?;
             }
@@ -253,7 +281,10 @@ impl Checker<'_> {
             let tries = if has_failed { 1 } else { TRIES };
             let (run, has_raced) = self.run_without_detours(&mut setup, tries)?;
             let times_itself = run.times_itself();
+            let stale =
+                self.stale_bundles(&run, setup.workload.dir.as_deref().unwrap_or(Path::new("")));
             let mut run = judge(&setup, &run);
+            run.faults.extend(stale);
             run.warnings.extend((times_itself && setup.ties).then(|| UNEXPLORED.into()));
             run.warnings.extend((has_raced && run.report.jit == 0).then(|| RACED.into()));
             if self.options.deny_tuning && run.report.tuning.measured > 0 {

@@ -70,6 +70,10 @@ impl<'a> Modules<'a> {
         Ok(())
     }
 
+    pub fn warn(&self, warning: String) {
+        (self.progress)(Progress::Warning(warning));
+    }
+
     /// Takes a module that an earlier freeze has compiled.
     pub fn take_over(&self, finished: Finished) {
         let digest = finished.portable.digest();

@@ -1,4 +1,5 @@
 use frozen_kernels_bundle::cuda::{Arch, DriverVersion};
+use frozen_kernels_host::size_limit::explained;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -32,7 +33,7 @@ pub enum Error {
     #[error("{}:{line}: {message}\n{line:>5} | {text}", path.display())]
     Mistake { path: PathBuf, line: usize, text: String, message: String },
 
-    #[error("cannot {action} {}: {cause}", path.display())]
+    #[error("cannot {action} {}: {}", path.display(), explained(cause))]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("{}: {cause}", path.display())]
     Bundle { path: PathBuf, cause: frozen_kernels_bundle::Error },
@@ -84,14 +85,23 @@ pub enum Error {
          and whose frozen-kernels is as new as this tool", .0.display()
     )]
     CannotEmbed(PathBuf),
+    #[error(
+        "{} was signed, stripped or otherwise changed after bundles were embedded in it, and is left \
+         as it is. Pass --embed to replace what it holds, and sign it again afterwards; or pass --out",
+        .0.display()
+    )]
+    AlteredProgram(PathBuf),
+    #[error(
+        "{} is left as it is, since {lost}. Embed into a copy of your own, and install that",
+        program.display()
+    )]
+    CannotReplace { program: PathBuf, lost: String },
     #[error("the stand-in driver cannot run here: {0}")]
     StandIn(String),
     #[error("{0}")]
     Cargo(String),
 
-    #[error(
-        "{run} failed ({status}).{output}\nMake sure that it runs with these arguments.{advice}"
-    )]
+    #[error("{run} failed ({status}).{output}\n{advice}")]
     Failed { run: String, status: ExitStatus, output: String, advice: &'static str },
     #[error("the server {run} {problem}")]
     Server { run: String, problem: String },
@@ -177,6 +187,13 @@ impl Error {
     }
 
     pub(crate) fn bundle(path: &Path) -> impl FnOnce(frozen_kernels_bundle::Error) -> Self {
-        move |cause| Self::Bundle { path: path.to_owned(), cause }
+        move |cause| match cause {
+            frozen_kernels_bundle::Error::Io(cause)
+                if cause.kind() == io::ErrorKind::FileTooLarge =>
+            {
+                Self::io("write", path)(cause)
+            }
+            cause => Self::Bundle { path: path.to_owned(), cause },
+        }
     }
 }

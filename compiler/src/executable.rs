@@ -1,11 +1,50 @@
 //! An executable's identity, read without running it.
 
 use crate::Error;
-use frozen_kernels_bundle::BuildId;
+use frozen_kernels_bundle::{BuildId, Key, Manifest, Mismatch};
+use frozen_kernels_host::embedded;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, ReadCache};
 use std::path::{Path, PathBuf};
+use xxhash_rust::xxh3::Xxh3;
+
+/// The sections with a program's code and constants. Neither `strip` nor `patchelf` changes them.
+const CODE_SECTIONS: [&str; 4] = [".text", ".rodata", ".data.rel.ro", ".data"];
+
+/// What tells one build of an executable or library from another.
+pub struct Build {
+    pub id: BuildId,
+    pub code: Option<Key>,
+}
+
+impl Build {
+    pub fn of(program: &Path) -> Result<Self, Error> {
+        Ok(Self { id: build_id_of(program)?, code: code_of(&locate(program)?) })
+    }
+
+    /// Checks that a bundle was frozen from this build.
+    pub fn check(&self, manifest: &Manifest) -> Result<(), Mismatch> {
+        manifest.check_build(&self.id).and(manifest.check_code(self.code))
+    }
+}
+
+/// A hash of the code and constants of an ELF file. `None` if it has no table of sections.
+pub fn code_of(file: &Path) -> Option<Key> {
+    let mut bytes = std::fs::read(file).ok()?;
+    if let Some(fields) = embedded::mark_fields_in(&bytes) {
+        bytes[fields].fill(0);
+    }
+    let header = FileHeader64::<Endianness>::parse(&*bytes).ok()?;
+    let endian = header.endian().ok()?;
+    let (sections, mut hash) = (header.sections(endian, &*bytes).ok()?, Xxh3::new());
+    for name in CODE_SECTIONS {
+        if let Some((_, section)) = sections.section_by_name(endian, name.as_bytes()) {
+            hash.update(section.data(endian, &*bytes).ok()?);
+        }
+    }
+    (!sections.is_empty()).then(|| hash.digest128().into())
+}
 
 /// The file that `program` names: itself if it exists, else as a shell would find it.
 pub fn locate(program: &Path) -> Result<PathBuf, Error> {

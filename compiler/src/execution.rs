@@ -225,8 +225,8 @@ impl Execution {
     /// What the user should be told, once for all runs.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let timings = "the program times kernels or keeps a kernel cache by itself, and timings on the \
-            stand-in are made up. If it stores them outside $XDG_CACHE_HOME, remove them, or have it \
-            store none while frozen_kernels::is_stand_in()";
+            stand-in are made up. If it has stored them, remove them, or have it store none while \
+            frozen_kernels::is_stand_in()";
         self.doubts().into_iter().chain(self.may_keep_timings.then(|| timings.into())).collect()
     }
 }

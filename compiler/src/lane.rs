@@ -31,7 +31,7 @@ pub struct Lane {
 pub enum Role {
     /// It stands for every card with its SM count, whichever candidates win there.
     Untuned,
-    /// Its kernels are only compared with those of other lanes.
+    /// It only shows whether the program launches other kernels with another number of SMs.
     Witness,
     /// It stands for its own model, whose winners a profile or the device itself decides.
     Tuned,
@@ -88,6 +88,8 @@ pub type Recording = BTreeMap<BuildId, Recorded>;
 #[derive(Default)]
 pub struct Recorded {
     pub object: PathBuf,
+    /// The kernels that its runs loaded.
+    pub loaded: BTreeSet<Key>,
     pub rejected: BTreeSet<Key>,
     /// Its device, if CubeCL stored none of its kernels, as on WGSL.
     pub unstored: Option<Manifest>,

@@ -26,6 +26,7 @@ mod executable;
 mod execution;
 mod freeze;
 mod lane;
+mod machine;
 mod options;
 mod pack;
 mod profile;

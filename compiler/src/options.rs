@@ -29,7 +29,7 @@ pub struct FreezeOptions {
     pub prune: bool,
     /// Profiles, whose winners go into the bundles of their cards.
     pub profiles: Vec<PathBuf>,
-    /// How many programs and assemblers run at once. By default one a core.
+    /// How many programs and assemblers run at once. By default one a core, if the memory allows.
     pub jobs: Option<NonZero<usize>>,
     /// A folder that keeps assembled code between freezes, and the work of one that ends midway.
     pub assembly_cache: Option<PathBuf>,
@@ -47,6 +47,8 @@ pub enum Progress {
     Recording(String),
     /// A workload starts again, with other candidates winning.
     Replaying(String),
+    /// A run that failed starts again, with nothing beside it.
+    Retrying(String),
     /// An interrupted freeze goes on.
     Resuming,
     /// A run has ended, or a server's client.

@@ -11,10 +11,12 @@ use crate::{Error, Target, backend};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_bundle::profile::Profile;
 use frozen_kernels_bundle::{
-    BuildId, Bundle, CardSet, Code, Kernel, Key, Kind, Manifest, Tuning, Writer, slug,
+    BuildId, Bundle, CardSet, Code, Entry, Kernel, Kind, Manifest, Reads, Tuning, Writer, slug,
 };
 use frozen_kernels_host::cache::{Cache, Shelf};
+use frozen_kernels_host::ownership;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -42,6 +44,12 @@ pub struct Packed {
     pub program_oldest_driver: Option<DriverVersion>,
     /// The kernels that also serve the architecture's cards that the manifest does not name.
     pub kernels_for_other_cards: u64,
+    /// Whether every named card launched the same kernels, so that other cards lack none either.
+    #[serde(skip)]
+    pub(crate) is_complete_for_other_cards: bool,
+    /// The kernels that read something of their card which is not known of it, and what that is.
+    #[serde(skip)]
+    left_to_jit: BTreeMap<String, Reads>,
     /// The call that keeps the program from older drivers.
     #[serde(skip)]
     newest_call: Option<RecentCall>,
@@ -62,30 +70,45 @@ pub struct Draft {
 
 impl Draft {
     /// An empty bundle for the platform of `manifest`.
-    fn new(mut manifest: Manifest, modules: &Modules) -> Self {
+    fn new(mut manifest: Manifest, is_simulated: bool, modules: &Modules) -> Self {
         modules.toolchains.of(&manifest.platform).sign(&mut manifest.platform);
         Self {
             writer: Writer::new(manifest),
             compile_time: Duration::ZERO,
             assembly_time: Duration::ZERO,
             newest_call: None,
-            is_simulated: false,
+            is_simulated,
         }
     }
 
-    /// Adds the `wanted` kernels of a shelf for `cards`, and returns what they took to assemble.
+    /// Adds the kernels of a shelf, each for the cards that `cards_for` gives for what it read.
+    /// Returns what they took to assemble.
     fn add_stock(
         &mut self,
         stock: &Stock,
-        cards: CardSet,
-        wanted: impl Fn(&Key) -> bool,
+        cards_for: impl Fn(&Reads) -> CardSet,
         modules: &Modules,
     ) -> Duration {
         let mut assembly_time = Duration::ZERO;
-        for key in stock.keys().filter(wanted) {
-            let Some(kernel) = stock.kernel(key) else { continue };
-            // What only a witness launched was not compiled, and is not wanted.
+        for (key, kernel) in stock.kernels(stock.keys()) {
             let Some(finished) = modules.result(&kernel) else { continue };
+            let (cards, name) = (cards_for(&kernel.reads), &kernel.name);
+            match finished.refusal {
+                // No driver has loaded this code. One that refused it would fail the launch, where
+                // JIT might have succeeded.
+                Some(refusal) if self.is_simulated => {
+                    modules.warn(format!(
+                        "{name} is left out, and will be compiled when it is launched: {refusal}. \
+                         Freeze with a newer --driver or another ptxas"
+                    ));
+                    self.writer.add_unassembled(key, cards);
+                    continue;
+                }
+                Some(refusal) => modules.warn(format!(
+                    "{name} keeps its PTX alone, for the driver to compile: {refusal}"
+                )),
+                None => {}
+            }
             assembly_time += finished.assembly_time;
             let portable = Code { blob: finished.portable, ..kernel.portable };
             let kernel = Kernel {
@@ -104,31 +127,30 @@ impl Draft {
         rejected.for_each(|&key| self.writer.add_rejected(key, cards));
     }
 
-    /// Adds, for `cards`, what every one of `lanes` has met. The plan has found its code equal.
-    fn add_common(&mut self, lanes: &[&Lane], build: &BuildId, cards: CardSet, modules: &Modules) {
-        let takes = lanes.iter().map(|lane| lane.spool.of(build).pop().zip(lane.recorded(build)));
-        let Some(takes) = takes.collect::<Option<Vec<_>>>() else { return };
-        let is_common = |key: &Key| takes.iter().all(|(stock, _)| stock.shelf.contains(*key));
-        let (stock, recorded) = &takes[0];
-        self.add_stock(stock, cards, is_common, modules);
-        self.add_rejected(recorded, &stock.shelf, cards);
-    }
-
-    /// Adds what a lane on the stand-in has recorded, for `cards`.
-    fn add_lane(&mut self, lane: &Lane, build: &BuildId, cards: CardSet, modules: &Modules) {
+    /// Adds what a lane on the stand-in has recorded, for those of the target's cards that it
+    /// `stands_for`. Each gets the kernels that could not tell it from the lane's card.
+    fn add_lane(
+        &mut self,
+        lane: &Lane,
+        build: &BuildId,
+        stands_for: &[(usize, &CardSpec)],
+        modules: &Modules,
+    ) {
         let Some((stock, recorded)) = lane.stocks(build).pop().zip(lane.recorded(build)) else {
             return;
         };
-        self.assembly_time = self.add_stock(&stock, cards, |_| true, modules);
+        let cards_for = |reads: &Reads| {
+            let is_alike = |card| lane.card().is_some_and(|own| own.looks_like(card, reads));
+            stands_for.iter().filter(|(_, card)| is_alike(card)).map(|(index, _)| *index).collect()
+        };
+        self.assembly_time = self.add_stock(&stock, cards_for, modules);
         self.compile_time = recorded.compile_time;
         self.newest_call = self.newest_call.max(recorded.newest_call);
-        self.add_rejected(recorded, &stock.shelf, cards);
+        self.add_rejected(recorded, &stock.shelf, cards_for(&Reads::default()));
     }
 
     /// The bundle of a simulated target. Its only tuning results are the profile's, since the
     /// stand-in's timings are made up.
-    ///
-    /// An architecture's cards without a lane of their own get the kernels that all lanes have.
     pub fn simulated(
         target: &Simulated,
         build: &BuildId,
@@ -136,42 +158,37 @@ impl Draft {
         profile: &Profile,
         modules: &Modules,
     ) -> Option<Self> {
-        let cards: Vec<_> = target.cards.iter().cloned().chain(target.witnesses()).collect();
         let mut manifest = lanes.iter().find_map(|lane| lane.spool.of(build).pop())?.shelf.manifest;
         manifest.target = target.name.clone();
-        name_cards(&mut manifest.platform, &cards);
-        let (tuned, untuned): (Vec<&Lane>, Vec<&Lane>) =
-            lanes.iter().partition(|lane| lane.role == Role::Tuned);
-        let lane_of = |card: &CardSpec| {
-            untuned.iter().position(|lane| lane.card().is_some_and(|its| its.sms == card.sms))
-        };
-        let cards_of = |lane| (0..cards.len()).filter(|&i| lane_of(&cards[i]) == lane).collect();
+        name_cards(&mut manifest.platform, target.cards.iter().map(CardSpec::real_card));
+        let with_role = |role| Vec::from_iter(lanes.iter().filter(|lane| lane.role == role));
+        let (untuned, cards) = (with_role(Role::Untuned), || target.cards.iter().enumerate());
 
-        let mut draft = Self::new(manifest, modules);
-        for (position, lane) in untuned.iter().enumerate().rev() {
-            draft.add_lane(lane, build, cards_of(Some(position)), modules);
+        let mut draft = Self::new(manifest, true, modules);
+        let recorded_as = Vec::from_iter(untuned.iter().filter_map(|lane| lane.card()));
+        for lane in untuned.iter().rev() {
+            let is_its = |card| most_like(card, &recorded_as, target) == lane.card();
+            let stands_for = Vec::from_iter(cards().filter(|(_, card)| is_its(card)));
+            draft.add_lane(lane, build, &stands_for, modules);
         }
         if target.is_architecture {
-            if cards_of(None) != CardSet::NONE {
-                draft.add_common(&untuned, build, cards_of(None), modules);
-            }
-            draft.writer.generalise((0..cards.len()).collect());
+            draft.writer.generalise();
         }
-        for lane in tuned {
-            let own = cards.iter().position(|card| lane.card() == Some(card)).into_iter().collect();
-            draft.add_lane(lane, build, own, modules);
+        for lane in with_role(Role::Tuned) {
+            let own = Vec::from_iter(cards().filter(|(_, card)| lane.card() == Some(card)).take(1));
+            draft.add_lane(lane, build, &own, modules);
+            let own = own.iter().map(|(index, _)| *index).collect();
             let tunings = lane.recorded(build).map(|recorded| recorded.races.to_ship(profile));
             tunings.into_iter().flatten().for_each(|tuning| draft.writer.add_tuning(own, tuning));
         }
-        draft.writer.keep_cards(target.cards.len());
-        Some(Self { is_simulated: true, ..draft })
+        Some(draft)
     }
 
     /// The bundle of one device's shelves of real kernels, with what it measured.
     pub fn of_device(stocks: &[Stock], modules: &Modules) -> Self {
         let manifest = &stocks[0].shelf.manifest;
-        let mut draft = Self::new(manifest.clone(), modules);
-        let add = |stock| draft.add_stock(stock, CardSet::only(0), |_| true, modules);
+        let mut draft = Self::new(manifest.clone(), false, modules);
+        let add = |stock| draft.add_stock(stock, |_| CardSet::only(0), modules);
         draft.assembly_time = stocks.iter().map(add).sum();
         measured(stocks[0].cache, manifest)
             .for_each(|it| draft.writer.add_tuning(CardSet::only(0), it));
@@ -197,10 +214,14 @@ impl Draft {
                 }
                 (Some(_), _) => (target.name().into(), Vec::new()),
             };
-            let mut draft = Self::new(Manifest { target, ..manifest.clone() }, modules);
+            let mut manifest = Manifest { target, ..manifest.clone() };
+            if !lane.venue.is_real() {
+                manifest.platform = manifest.platform.without_memory();
+            }
+            let mut draft = Self::new(manifest, false, modules);
             tunings.into_iter().for_each(|tuning| draft.writer.add_tuning(card, tuning));
             if let Some(stock) = stock {
-                draft.assembly_time = draft.add_stock(stock, card, |_| true, modules);
+                draft.assembly_time = draft.add_stock(stock, |_| card, modules);
                 draft.add_rejected(recorded, &stock.shelf, card);
             }
             draft.compile_time = recorded.compile_time;
@@ -248,7 +269,12 @@ impl Packed {
     ) -> Result<Self, Error> {
         let file = staging.replace(path);
         let bundle = writer.save(&file).and_then(|()| Bundle::open(&file));
-        Ok(Self::of(path, &bundle.map_err(Error::bundle(path))?))
+        if let (Ok(new), Ok(old)) = (std::fs::File::open(&file), path.metadata()) {
+            // Whoever may write to the folder may replace a bundle, whoever owns it.
+            let _ = ownership::inherit(&new, &old);
+        }
+        let bundle = bundle.map_err(Error::bundle(path))?;
+        Ok(Self { left_to_jit: left_to_jit(&bundle), ..Self::of(path, &bundle) })
     }
 
     pub(crate) fn of(path: &Path, bundle: &Bundle) -> Self {
@@ -264,11 +290,30 @@ impl Packed {
             oldest_driver: manifest.platform.oldest_driver(),
             program_oldest_driver: None,
             kernels_for_other_cards: for_others.count() as u64,
+            is_complete_for_other_cards: bundle
+                .entries(Kind::KERNEL)
+                .all(|entry| entry.cards.meets(CardSet::OTHERS) && bundle.is_for_all_named(&entry)),
+            left_to_jit: BTreeMap::new(),
             newest_call: None,
             manifest,
             compile_seconds: 0.0,
             assembly_seconds: 0.0,
         }
+    }
+
+    /// Says which kernels no device can be given, and what to do about it.
+    pub(crate) fn unusable_kernels(&self) -> Option<String> {
+        let (name, reads) = self.left_to_jit.first_key_value()?;
+        let which = match self.left_to_jit.len() - 1 {
+            0 => name.clone(),
+            more => format!("{name} and {more} more"),
+        };
+        Some(format!(
+            "{} leaves {which} to JIT: the code may depend on the card's {reads}, which is not known \
+             for every card of this target. Freeze on the card with --target cuda or --target vulkan, \
+             or pass such values to the kernel as arguments",
+            self.path.display()
+        ))
     }
 
     /// What the bundle lacks, and what to do about it.
@@ -279,6 +324,32 @@ impl Packed {
         let lack = backend::details_of(&self.manifest.platform)?.shortfall(self.driver_files)?;
         Some(format!("{} {lack}", self.path.display()))
     }
+}
+
+/// The card among `recorded` that stands for `card`: itself, or the nearest with its number of SMs.
+/// An architecture that was recorded as one card has that stand for all.
+fn most_like<'a>(
+    card: &CardSpec,
+    recorded: &[&'a CardSpec],
+    target: &Simulated,
+) -> Option<&'a CardSpec> {
+    let distance = |other: &CardSpec| {
+        (other != card, other.name != card.name, other.l2_cache != card.l2_cache)
+    };
+    let twins = recorded.iter().filter(|other| other.sms == card.sms);
+    let only = recorded.first().filter(|_| target.is_architecture);
+    twins.min_by_key(|other| distance(other)).or(only).copied()
+}
+
+/// By name, the kernels that read something which the bundle does not know of one of their cards.
+fn left_to_jit(bundle: &Bundle) -> BTreeMap<String, Reads> {
+    let platform = &bundle.manifest().platform;
+    let unknown_to = |entry: Entry| {
+        let Kernel { name, reads, .. } = bundle.kernel(&entry).ok()?;
+        let mut unknown = entry.cards.indices().map(|card| platform.unknown(card, &reads));
+        Some((name, unknown.find(|reads| !reads.is_empty())?))
+    };
+    bundle.entries(Kind::KERNEL).filter_map(unknown_to).collect()
 }
 
 /// What `cache` holds of the results that the device of `manifest` has measured.

@@ -10,7 +10,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{env, fs, mem, ptr};
 
@@ -187,11 +187,6 @@ mend! {
             std::thread::sleep(TIMED_PROBE.1);
         }
         radv(commands, kind, pipeline)
-    };
-    vkCmdDispatch(commands: Handle, x: u32, y: u32, z: u32), |radv| {
-        static FIRST: Once = Once::new();
-        FIRST.call_once(|| leave_trace("launched", b""));
-        radv(commands, x, y, z)
     };
 }
 

@@ -10,6 +10,8 @@ pub struct Card {
     pub sm_count: u32,
     pub memory_mib: u64,
     pub shared_memory: u32,
+    /// 0 if it is not known.
+    pub l2_cache: u32,
     pub name: String,
 }
 
@@ -32,6 +34,9 @@ pub struct Settings {
     pub ties: bool,
     /// The journal, if one is kept.
     pub journal: Option<PathBuf>,
+    /// The link that is the program's cache folder. The link beside it, with the extension `next`,
+    /// takes its place once the program has read a made-up timing.
+    pub cache_link: Option<PathBuf>,
     /// A folder that receives every PTX module, for timing the driver's stage.
     pub keep_ptx: Option<PathBuf>,
     /// The assembler behind the linker, which without one gives the PTX back.
@@ -58,6 +63,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         seed: text("SEED").parse().unwrap_or(0),
         ties: text("TIES") == "1",
         journal: path("JOURNAL"),
+        cache_link: path("CACHE_LINK"),
         keep_ptx: path("KEEP_PTX"),
         ptxas: path("PTXAS"),
         jit_disabled: env::var_os("CUDA_DISABLE_PTX_JIT").is_some_and(|value| value == "1"),
@@ -75,14 +81,15 @@ fn factors(text: &str) -> Option<Factors> {
     (text != "none").then_some(Factors { work, memory })
 }
 
-/// `<arch> <SMs> <MiB> <shared memory> <name>`.
+/// `<arch> <SMs> <MiB> <shared memory> <L2 cache> <name>`.
 fn card(line: &str) -> Option<Card> {
-    let mut fields = line.splitn(5, ' ');
+    let mut fields = line.splitn(6, ' ');
     Some(Card {
         arch: fields.next()?.parse().ok()?,
         sm_count: fields.next()?.parse().ok()?,
         memory_mib: fields.next()?.parse().ok()?,
         shared_memory: fields.next()?.parse().ok()?,
+        l2_cache: fields.next()?.parse().ok()?,
         name: fields.next()?.to_owned(),
     })
 }

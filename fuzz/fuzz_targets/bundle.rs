@@ -25,7 +25,7 @@ fn match_devices(bundle: &Bundle) {
 
     let mut devices = vec![Device::Cuda(cuda::Device {
         arch: cuda::Arch::new(7, 5),
-        card: cuda::Card { name: "GTX 1660".into(), sm_count: 22 },
+        card: cuda::Card::new("GTX 1660", 22),
         compiler: cuda::Compiler::Llvm,
         driver: cuda::DriverVersion::new(12, 4),
     })];

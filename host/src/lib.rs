@@ -25,7 +25,7 @@ pub use {
     backend::vulkan::options as spirv_options,
     program::{embedded, linked, profile_file},
     protocol::in_place,
-    system::{lifeline, lock, scratch, shared_file},
+    system::{age, lifeline, lock, ownership, scratch, shared_file, size_limit},
 };
 
 /// Asking drivers which devices are attached.

@@ -10,12 +10,18 @@ use std::path::{Path, PathBuf};
 fn manifest() -> Manifest {
     let device = Device::Cuda(cuda::Device {
         arch: cuda::Arch::new(8, 6),
-        card: cuda::Card { name: "NVIDIA A10G".into(), sm_count: 80 },
+        card: cuda::Card::new("NVIDIA A10G", 80),
         compiler: cuda::Compiler::Llvm,
         driver: cuda::DriverVersion::new(12, 0),
     });
     let (target, platform) = (device.target(), device.platform());
-    Manifest { target, build: BuildId::new(&[1, 2, 3]), cubecl: "0.11.4".into(), platform }
+    Manifest {
+        target,
+        build: BuildId::new(&[1, 2, 3]),
+        code: None,
+        cubecl: "0.11.4".into(),
+        platform,
+    }
 }
 
 fn kernel() -> Kernel {

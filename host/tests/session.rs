@@ -10,13 +10,14 @@ fn session(request: &Request) -> (tempfile::TempDir, Session) {
 }
 
 #[test]
-fn the_first_runtime_gets_the_request_that_it_reads() {
+fn a_runtime_that_does_not_watch_kernels_finds_no_request() {
     let replay = Some(Replay::Drawn(3));
     let record = Request::Record { spool: "/spool".into(), replay, is_simulated: true };
     let recording = r#"{"record":{"spool":"/spool","replay":{"drawn":3},"is_simulated":true}}"#;
     for (request, json) in [(record, recording), (Request::Observe, r#""observe""#)] {
         let (dir, _) = session(&request);
-        assert_eq!(fs::read_to_string(dir.path().join("request-1.json")).unwrap(), json);
+        assert_eq!(fs::read_to_string(dir.path().join("request-2.json")).unwrap(), json);
+        assert!(!dir.path().join("request-1.json").exists());
     }
 }
 
@@ -34,7 +35,7 @@ fn what_the_first_runtime_writes_is_understood() {
 fn a_runtime_that_cannot_read_the_request_names_both_versions() {
     let (dir, session) = session(&Request::Observe);
     fs::write(dir.path().join("tool-version"), "0.10.0").unwrap();
-    fs::rename(dir.path().join("request-1.json"), dir.path().join("request-2.json")).unwrap();
+    fs::rename(dir.path().join("request-2.json"), dir.path().join("request-3.json")).unwrap();
     let runtime = Runtime::new("frozen-kernels", "0.9.0", "0.11.4".into());
     let error = session.request_to(&runtime).unwrap_err().to_string();
     assert!(

@@ -37,7 +37,7 @@ use std::path::PathBuf;
 
 /// Makes CubeCL take its kernels from bundles and the disk cache.
 ///
-/// Call it before the first device is opened, and before other threads start. In a program that
+/// Call it before the first device is opened. Other threads may be running. In a program that
 /// configures CubeCL itself, call it after that: the configuration is adopted. Further calls return
 /// the same installation. If it cannot install, it warns and CubeCL compiles as it always does;
 /// [`Builder::try_install`] returns the error instead.

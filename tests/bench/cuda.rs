@@ -81,6 +81,7 @@ fn small_program(site: &Site) {
 pub fn measure_embedded() {
     let [separate, embedded] = ["", "--embed"].map(|option| {
         let site = Site::with(&["fixture"]);
+        site.unshare("fixture");
         site.tool(&format!("{A10G} {option} -- {DENOISE}")).ok();
         site.tool(&format!("--target all --execute none {option} --append -- ./fixture scale:1"))
             .ok();

@@ -1,5 +1,6 @@
 //! The benchmark: whole processes, side by side with JIT and CubeCL's own bundles, in one run.
 
+mod against;
 mod burn;
 mod cache;
 mod card;
@@ -18,7 +19,7 @@ use std::process::Command;
 
 #[derive(Parser)]
 struct Args {
-    /// What to measure [default: all that need no GPU]
+    /// What to measure [default: all that need neither a GPU nor another commit]
     parts: Vec<Part>,
 }
 
@@ -39,6 +40,7 @@ enum Part {
     Execution,
     #[value(name = "cubecl-0.12")]
     Newer,
+    Against,
     Card,
     CardBurn,
     #[value(name = "card-0.12")]
@@ -46,14 +48,14 @@ enum Part {
 }
 
 impl Part {
-    fn needs_no_gpu(&self) -> bool {
-        !matches!(self, Self::Card | Self::CardBurn | Self::CardNewer)
+    fn is_default(&self) -> bool {
+        !matches!(self, Self::Against | Self::Card | Self::CardBurn | Self::CardNewer)
     }
 }
 
 fn main() {
     match Args::parse().parts[..] {
-        [] => measure_apart(Part::value_variants().iter().filter(|part| part.needs_no_gpu())),
+        [] => measure_apart(Part::value_variants().iter().filter(|part| part.is_default())),
         [part] => measure(part),
         ref parts => measure_apart(parts.iter()),
     }
@@ -84,6 +86,7 @@ fn measure(part: Part) {
         Part::Server => ("The example server, on the stand-in driver", server::measure),
         Part::Execution => ("Computing on the stand-in driver", execution::measure),
         Part::Newer => ("CubeCL 0.12, on the stand-in driver", newer::measure),
+        Part::Against => ("Against an earlier commit, on the stand-in driver", against::measure),
         Part::Card => ("NL4D, on the card", card::measure_denoiser),
         Part::CardBurn => ("Burn, on the card", card::measure_burn),
         Part::CardNewer => ("MiniLM on CubeCL 0.12, on the card", card::measure_newer),

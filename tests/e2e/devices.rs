@@ -51,15 +51,20 @@ fn an_architecture_records_its_cards_only_if_their_kernels_differ() {
     site.tool("check --target a40,rtx3050 -- ./fixture scale:1").ok();
 
     let differing = freeze("scale:1 sm-count").says("any other sm_86 card with 1 kernel");
-    assert_eq!(lanes(&differing.stderr), 16);
-    site.tool("check --target sm_86 -- ./fixture scale:1 sm-count").ok().says("in 14 runs");
+    let runs = site.tool("check --json --target sm_86 -- ./fixture scale:1 sm-count");
+    assert!(lanes(&differing.stderr) >= 18 && runs.json()["runs"].as_array().unwrap().len() >= 18);
+    site.tool("check --target a10g,rtx3090 -- ./fixture scale:1 sm-count").ok();
+
+    // Here it is the program that reads the count, and each kernel is good for every card.
+    freeze("scale:1 per-sm").says("in full, and any other sm_86 card");
+    site.tool("check --target sm_86 -- ./fixture scale:1 per-sm").ok();
 }
 
 #[test]
 fn a_program_that_needs_a_large_card_still_freezes_for_an_architecture() {
     let site = Site::with(&["fixture"]);
     let line = "--target sm_80 -- ./fixture needs-sms:10 scale:1";
-    site.tool(line).ok().says("with 3 SMs failed, so only the cards");
+    site.tool(line).ok().says("serves every sm_80 card");
     site.tool(&format!("check {line}")).ok();
 }
 
@@ -100,6 +105,23 @@ fn a_refused_cubin_gives_way_to_its_ptx() {
     std::fs::remove_dir_all(site.path("fixture.kernels")).unwrap();
     crate::cache::fill_with_cubins(&site, 3);
     assert_eq!(run(), [0, 3, 3]);
+}
+
+#[test]
+fn a_refusal_that_is_not_the_cubins_fault_names_its_cause() {
+    let site = frozen("a10g", "scale:1");
+    for (status, cause) in [("700", "earlier kernel used an illegal address"), ("2", "no memory")] {
+        let outcome = site.on("a10g", "./fixture scale:1").env(REFUSES_CUBINS, status).run();
+        assert!(!outcome.warns(&[cause]).stderr.contains("ptxas"));
+    }
+}
+
+#[test]
+fn a_damaged_cubin_gives_way_to_another_bundles() {
+    let site = frozen("a10g,sm_86", "scale:1");
+    crate::damage(&site.path("fixture.kernels/a10g.fkb"), |_, kernel| kernel.machine.unwrap().blob);
+    site.on("a10g", "./fixture scale:1").run().warns(&["a10g.fkb is damaged"]);
+    assert_eq!((site.report().paid, site.journal().cubins), (0, 1));
 }
 
 #[test]

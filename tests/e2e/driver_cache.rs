@@ -58,6 +58,27 @@ fn after_a_driver_update_the_driver_keeps_what_it_compiles() {
 }
 
 #[test]
+fn the_drivers_part_is_used_though_threads_ran_before_the_installation() {
+    let site = frozen("vulkan", "vulkan scale:3");
+    let mut command = site.command(LINE);
+    command.env("FIXTURE_SETUP", "threads").env("FROZEN_KERNELS_CACHE", "cache").run().warns(&[]);
+    let report = site.report();
+    assert!(report.driver.linked > 0 && report.paid == 0, "{report:?}");
+    let mut check = site.command(&format!("freeze-kernels check --target vulkan -- {LINE}"));
+    check.env("FIXTURE_SETUP", "threads").run().ok();
+}
+
+#[test]
+fn a_start_is_not_called_free_where_the_driver_may_compile_unseen() {
+    let site = Site::with(&["fixture"]);
+    for origins in [[0, 5], [5, 0]] {
+        site.command("./fixture vulkan many:5").env_remove("FROZEN_KERNELS_CACHE").run().ok();
+        let report = site.report();
+        assert_eq!(([report.disk, report.jit], report.paid), (origins, 5));
+    }
+}
+
+#[test]
 fn a_child_process_keeps_its_own_cache() {
     let site = frozen("vulkan", "vulkan scale:3");
     site.command(LINE).run().warns(&[]);

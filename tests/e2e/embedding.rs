@@ -1,14 +1,9 @@
 //! Bundles inside the executable.
 
+use crate::embedded;
 use crate::libdevice::{TANGENTS, without_toolkit};
 use frozen_kernels_tests::{Run, Site, built};
 use std::fs;
-
-fn embedded(options: &str) -> Site {
-    let site = Site::with(&["fixture"]);
-    site.tool(&format!("--embed {options} -- ./fixture scale:1")).ok().says("fixture/a10g.fkb");
-    site
-}
 
 fn names_in(site: &Site) -> Vec<String> {
     let verified = site.tool("verify --json fixture --for fixture").ok().json();
@@ -18,7 +13,7 @@ fn names_in(site: &Site) -> Vec<String> {
 
 #[test]
 fn one_file_serves_every_target_wherever_it_goes() {
-    let site = embedded("--target a10g,t4");
+    let site = embedded("a10g,t4", "scale:1");
     assert!(!site.path("fixture.kernels").exists());
     let build = |path: &std::path::Path| freeze_kernels::build_id_of(path).unwrap();
     assert_eq!(build(&site.path("fixture")), build(&built("fixture")));
@@ -45,7 +40,7 @@ fn one_file_serves_every_target_wherever_it_goes() {
 
 #[test]
 fn freezing_again_replaces_and_appending_adds() {
-    let site = embedded("--target a10g");
+    let site = embedded("a10g", "scale:1");
     let first = site.read("fixture");
     site.tool("--append --target a10g,l4 -- ./fixture scale:2").ok().says("a10g.fkb: 2 kernels");
     assert_eq!(names_in(&site), ["a10g.fkb", "l4.fkb"]);
@@ -58,6 +53,7 @@ fn freezing_again_replaces_and_appending_adds() {
     site.tool("--target l4 --embed --out elsewhere -- ./fixture scale:1").exits(2);
     site.write("freeze-kernels.toml", "embed = true\ntargets = ['l4']");
     site.place(&built("fixture"), "fixture");
+    site.unshare("fixture");
     site.tool("inspect fixture").exits(1).says("nothing is embedded");
     site.tool("-- ./fixture scale:1").ok();
     assert_eq!(names_in(&site), ["l4.fkb"]);
@@ -65,7 +61,7 @@ fn freezing_again_replaces_and_appending_adds() {
 
 #[test]
 fn stripping_and_damage_are_noticed_and_cost_only_time() {
-    let site = embedded("--target a10g");
+    let site = embedded("a10g", "scale:1");
     let (whole, plain) = (site.read("fixture"), fs::metadata(built("fixture")).unwrap().len());
     let with_bytes = |bytes: &[u8]| {
         site.write("bytes", bytes);
@@ -82,19 +78,19 @@ fn stripping_and_damage_are_noticed_and_cost_only_time() {
     with_bytes(&whole);
     site.command("strip fixture").run().ok();
     site.on("a10g", "./fixture scale:1").run().warns(&["Strip first"]).says("[0, 1, 2, 3]");
-    for command in
-        ["verify", "doctor", "inspect", "check --target a10g --", "--append --target a10g --"]
-    {
+    let commands = ["check --target a10g --", "--append --embed --target a10g --"];
+    for command in ["verify", "doctor", "inspect"].into_iter().chain(commands) {
         let steps = if command.ends_with("--") { "scale:1" } else { "" };
         site.tool(&format!("{command} ./fixture {steps}")).exits(1).says("Strip first");
     }
-    site.tool("--target a10g -- ./fixture scale:1").ok();
+    site.tool("--target a10g -- ./fixture scale:1").exits(1).says("Pass --embed");
+    site.tool("--embed --target a10g -- ./fixture scale:1").ok();
     site.on("a10g", "./fixture scale:1").run().warns(&[]);
 }
 
 #[test]
 fn libdevice_is_written_out_only_at_a_miss() {
-    let site = embedded("--target a10g");
+    let site = embedded("a10g", "scale:1");
     site.write("look", "ls $CUDA_PATH/License.txt || echo unwritten");
     let run = |steps| without_toolkit(&site, steps).env("TMPDIR", "/opt").run();
     run("scale:1 sleep:1600 shell:look").warns(&[]).says("unwritten");
@@ -117,7 +113,7 @@ fn cargo_does_not_put_the_bare_executable_back() {
 
 #[test]
 fn merging_takes_libdevice_out_of_the_executable_too() {
-    let site = embedded("--target a10g");
+    let site = embedded("a10g", "scale:1");
     site.tool("merge --out merged fixture").ok();
     site.tool("verify merged").ok().says("merged/libdevice-");
 }

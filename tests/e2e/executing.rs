@@ -75,13 +75,35 @@ fn a_branch_on_a_result_is_recorded_as_a_device_takes_it() {
 }
 
 #[test]
-fn reading_what_was_skipped_gives_one_warning_and_the_same_exit_code() {
+fn run_computes_everything_whatever_the_configuration_says() {
     let site = Site::with(&["fixture"]);
-    for command in ["", "check", "run"] {
+    site.write("freeze-kernels.toml", "execute = 'none'");
+    let outcome = site.tool(&format!("run --target a10g -- ./fixture if-right:{LARGE}")).ok();
+    assert_eq!(warnings(&outcome.says("[0, 77, ")), [""; 0]);
+}
+
+#[test]
+fn run_fails_if_the_program_reads_what_was_not_computed() {
+    let site = Site::with(&["fixture"]);
+    for line in [
+        "a10g -- ./fixture stray",
+        "a10g --execute none -- ./fixture scale:1",
+        "rx6800 -- ./fixture vulkan scale:1",
+    ] {
+        site.tool(&format!("run --quiet --target {line}")).exits(1).says("were not computed");
+    }
+    site.tool("run --target a10g -- ./fixture stray exit:7").exits(7);
+    site.tool("run --target a10g --execute none -- ./fixture unread:1").ok();
+}
+
+#[test]
+fn reading_what_was_skipped_gives_one_warning_and_fails_only_run() {
+    let site = Site::with(&["fixture"]);
+    for (command, code) in [("", 0), ("check", 0), ("run --execute 1x", 1)] {
         let line = format!(
             "{command} --json --target sm_86 -- ./fixture if-right:{LARGE} if-right:{LARGE}"
         );
-        let outcome = site.tool(&line).ok();
+        let outcome = site.tool(&line).exits(code);
         let [warning] = warnings(&outcome)[..] else { panic!("{}", outcome.stderr) };
         assert!(
             warning.contains("kernel churn_") && warning.contains("--execute all"),
@@ -93,7 +115,9 @@ fn reading_what_was_skipped_gives_one_warning_and_the_same_exit_code() {
 
 #[test]
 fn small_launches_run_after_a_large_one_that_nobody_reads() {
-    let line = format!("run --json --target a10g -- ./fixture churn:{LARGE} self-test:5 scale:2");
+    let line = format!(
+        "run --json --execute 1x --target a10g -- ./fixture churn:{LARGE} self-test:5 scale:2"
+    );
     let outcome = Site::with(&["fixture"]).tool(&line).ok().says("[0, 2, 4, 6]");
     assert_eq!((counts(&outcome), warnings(&outcome)), ([3, 1], vec![]));
 }
@@ -102,13 +126,8 @@ fn small_launches_run_after_a_large_one_that_nobody_reads() {
 fn the_budget_is_raised_on_the_command_line_and_in_the_configuration() {
     let site = Site::with(&["fixture"]);
     let run = |options: &str| {
-        counts(
-            &site
-                .tool(&format!(
-                    "run --json --target a10g {options} -- ./fixture churn:{LARGE} scale:1"
-                ))
-                .ok(),
-        )
+        let line = format!("--json --target a10g {options} -- ./fixture churn:{LARGE} scale:1");
+        counts(&site.tool(&line).ok())
     };
     assert_eq!([run(""), run("--execute all"), run("--execute none")], [[1, 1], [2, 0], [0, 2]]);
     site.write("freeze-kernels.toml", "execute = \"8X\"\r\n");
@@ -223,37 +242,6 @@ fn a_path_that_compiling_was_too_slow_for_is_recorded() {
 fn a_program_that_cannot_run_twice_still_freezes() {
     let outcome = Site::with(&["fixture"]).tool("--target a10g -- ./fixture only-once many:40");
     outcome.ok().says("40 kernels").says("failed when it was run again");
-}
-
-#[test]
-fn a_programs_own_timings_are_discarded_and_its_downloads_kept() {
-    let site = Site::with(&["fixture"]);
-    site.write("home/.cache/app/old.bin", vec![0; 1 << 20]);
-    site.write("home/.cache/app/tuning.json", "real");
-    let steps = "load:app/old.bin load:app/tuning.json store:hub/early.json=9 sleep:50 time-itself \
-        store:app/tuning.json=7 store:other/tuning.json=7 store:hub/late/model.bin=900000 store:hub/late/config.json=9";
-    for command in ["", "check", "run"] {
-        let outcome = site.tool(&format!("{command} --target a10g -- ./fixture {steps}")).ok();
-        let outcome = outcome
-            .says("old.bin has 1048576")
-            .says("tuning.json has 4")
-            .says("Discarded 2 cache files");
-        assert_eq!(warnings(&outcome), [""; 0]);
-    }
-    let cache = site.path("home/.cache");
-    let files = frozen_kernels_tests::files_below(&cache);
-    let names = files.iter().map(|file| file.strip_prefix(&cache).unwrap().to_str().unwrap());
-    assert_eq!(
-        Vec::from_iter(names.filter(|name| !name.starts_with("freeze-kernels/"))),
-        [
-            "app/old.bin",
-            "app/tuning.json",
-            "hub/early.json",
-            "hub/late/config.json",
-            "hub/late/model.bin"
-        ]
-    );
-    assert_eq!(site.read("home/.cache/app/tuning.json"), b"real");
 }
 
 #[test]

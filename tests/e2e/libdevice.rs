@@ -1,6 +1,6 @@
 //! A miss on a machine without a toolkit.
 
-use crate::frozen;
+use crate::{embedded, frozen};
 use frozen_kernels_tests::{Run, Site, as_stranger, files_below, variable};
 use std::path::PathBuf;
 use std::process::Command;
@@ -49,14 +49,56 @@ fn a_miss_compiles_with_the_copy_beside_the_bundles() {
 }
 
 #[test]
+fn a_miss_compiles_though_threads_ran_before_the_installation() {
+    for site in [frozen("a10g", "scale:1"), embedded("a10g", "scale:1")] {
+        let mut threaded = without_toolkit(&site, "scale:1 tangent");
+        threaded.env("FIXTURE_SETUP", "threads").env("TMPDIR", "/opt");
+        threaded.run().warns(&["not recorded"]).says(TANGENTS);
+    }
+}
+
+/// The same on this machine's own file system.
+fn with_hidden_toolkit(site: &Site, steps: &str) -> Command {
+    let mut command = site.on("a10g", &format!("./fixture {steps}"));
+    command.env("CUDA_PATH", "/nonexistent");
+    command
+}
+
+#[test]
+fn an_embedded_copy_is_written_again_after_the_temporary_files_are_cleared() {
+    let site = embedded("a10g", "scale:1");
+    site.write("clear", "rm -r $TMPDIR/*");
+    with_hidden_toolkit(&site, "scale:7 shell:clear tangent").run().ok().says(TANGENTS);
+}
+
+#[test]
+fn an_embedded_copy_serves_a_kernel_that_the_bundle_has_only_for_other_cards() {
+    let site = embedded("a10", "tangent");
+    with_hidden_toolkit(&site, "tangent").run().ok().says(TANGENTS);
+}
+
+#[test]
+fn a_process_that_has_flushed_holds_no_lock_and_removes_no_file_at_exit() {
+    let site = embedded("a10g", "scale:1");
+    site.write("look", "grep -c \" $PPID \" /proc/locks; find $TMPDIR -type f | sort > listed");
+    let mut command = with_hidden_toolkit(&site, "many:5 flush shell:look");
+    let printed = command.env("FROZEN_KERNELS_CACHE", "cache").run().ok().stdout;
+    assert_eq!(printed.lines().last(), Some("0"));
+    let listed = String::from_utf8(site.read("listed")).unwrap();
+    assert!(listed.contains(LIBRARY) && listed.lines().all(|file| site.path(file).exists()));
+}
+
+#[test]
+fn a_temporary_folder_that_others_can_write_to_is_not_used() {
+    let site = embedded("a10g", "scale:1");
+    site.command("sh -c").arg("mkdir -m 777 $TMPDIR/frozen-kernels-$(id -u)").run().ok();
+    site.write("look", "stat -c %a $CUDA_PATH/..");
+    with_hidden_toolkit(&site, "tangent shell:look").run().ok().says(TANGENTS).says("700");
+}
+
+#[test]
 fn where_the_copy_cannot_be_used_the_miss_says_what_to_set() {
     let site = frozen("a10g", "scale:1");
-    let mut threaded = without_toolkit(&site, "scale:1 sleep:1600 tangent");
-    let stderr = threaded.env("FIXTURE_SETUP", "threads").run().says("other threads").stderr;
-    let root = stderr.split_once("with CUDA_PATH=").unwrap().1.lines().next().unwrap();
-    threaded.env("CUDA_PATH", root).run().ok().says(TANGENTS);
-    without_toolkit(&site, "scale:1").env("FIXTURE_SETUP", "threads").run().warns(&[]);
-
     // The program, or a child, may need what else is in that toolkit.
     site.write("headers/include/cuda.h", "");
     let mut partial = without_toolkit(&site, "tangent");

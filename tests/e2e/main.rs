@@ -4,6 +4,7 @@
 //! which shows that results do not change.
 
 mod cache;
+mod card_reads;
 mod cargo;
 mod container;
 mod contracts;
@@ -16,6 +17,7 @@ mod freezing;
 mod identity;
 mod libdevice;
 mod library;
+mod limits;
 mod linking;
 mod operating;
 mod processes;
@@ -26,9 +28,11 @@ mod ranges;
 mod releasing;
 mod resuming;
 mod servers;
+mod stale;
 mod storage;
 mod tools;
 mod tuning;
+mod users_files;
 mod vulkan;
 mod wgsl;
 
@@ -45,6 +49,14 @@ use std::time::{Duration, Instant};
 fn frozen(target: &str, steps: &str) -> Site {
     let site = Site::with(&["fixture"]);
     site.tool(&format!("--target {target} -- ./fixture {steps}")).ok();
+    site
+}
+
+/// The same, with the bundles embedded in the fixture.
+fn embedded(target: &str, steps: &str) -> Site {
+    let site = Site::with(&["fixture"]);
+    site.unshare("fixture");
+    site.tool(&format!("--embed --target {target} -- ./fixture {steps}")).ok();
     site
 }
 

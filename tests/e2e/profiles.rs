@@ -272,3 +272,18 @@ fn bundles_in_memory_are_checked_through_their_files() {
     check("").exits(2).says("with --bundles");
     check("--bundles elsewhere").ok().says("frozen now: 1 kernel");
 }
+
+#[test]
+fn a_line_break_in_the_users_text_stays_text() {
+    let site = profiled("a10g", "scale:7");
+    let profile = String::from_utf8(site.read("card.profile")).unwrap();
+    site.write("card.profile", profile.replace("\"7\"", "\"7\\nok: forged\""));
+    site.tool("--target a10g -- ./fixture scale:1").ok();
+    let workload = "[workloads.\"a\\nok: forged\"]\nargs = ['scale:2', 'print:{v}']\n";
+    site.write("freeze-kernels.toml", format!("program = './fixture'\n{workload}"));
+    let mut check =
+        site.command("freeze-kernels check -q -t a10g --profile-use card.profile --vary");
+    let outcome = check.arg("v=x\nok: forged,").run().exits(1).says("7\\nok: forged");
+    let lines = outcome.stdout.lines().chain(outcome.stderr.lines());
+    assert_eq!(lines.filter(|line| line.trim_start().starts_with("ok:")).count(), 0, "{outcome:?}");
+}

@@ -163,3 +163,26 @@ fn a_tilde_is_the_home_folder() {
         site.origins() == [1, 0, 1] && site.path("home/c").is_dir() && !site.path("~").exists()
     );
 }
+
+#[test]
+fn a_rename_that_fails_is_not_counted() {
+    let site = Site::with(&["fixture"]);
+    let mut command = site.on("a10g", "./fixture many:5");
+    command.env("FROZEN_KERNELS_CACHE", "cache").env("CUDA_PATH", "/nonexistent");
+    site.inject(&mut command, "PATHS=.fkb CALLS=rename AT=2 ERRNO=16").run().ok();
+    let held = frozen_kernels_host::cache::Cache::new(site.path("cache"), 0).measure();
+    assert_eq!((held.entries, site.report().cache.entries), (4, 4));
+}
+
+#[test]
+fn what_is_dated_in_the_future_is_evicted_and_swept_first() {
+    let site = Site::with(&["fixture"]);
+    let mut command = site.on("a10g", "./fixture many:4");
+    command.env("FROZEN_KERNELS_CACHE", "cache").env("CUDA_PATH", "/nonexistent").run().ok();
+    let entries = crate::cache::entries(&site);
+    let draft = site.path("cache/kernels-1/tmp/.tmpleft");
+    site.command("touch -d 2140-01-01").args([&entries[0], &draft]).run().ok();
+    let size = site.report().cache.bytes - 1;
+    site.tool(&format!("cache prune --dir cache --size {size}")).ok();
+    assert_eq!((&crate::cache::entries(&site)[..], draft.exists()), (&entries[1..], false));
+}

@@ -105,6 +105,12 @@ impl Site {
         }
     }
 
+    /// Makes a program a file of its own, with no other hard link, so that it can be embedded into.
+    pub fn unshare(&self, program: &str) {
+        self.command(&format!("cp {program} unshared")).run().ok();
+        fs::rename(self.path("unshared"), self.path(program)).unwrap();
+    }
+
     /// Gives a program another build id, which is all that tells two builds apart.
     pub fn change_build_id(&self, program: &str) {
         let objcopy = |action, to| {

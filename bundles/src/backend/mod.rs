@@ -8,7 +8,7 @@ pub mod vulkan;
 
 pub use model::Model;
 
-use crate::{BuildId, CardSet, Code, Error, Key};
+use crate::{BuildId, CardSet, Code, Error, Key, Reads};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -40,6 +40,8 @@ pub enum Device {
 pub enum Mismatch {
     #[error("it was frozen for build {frozen}, and this is build {running}")]
     Build { frozen: BuildId, running: BuildId },
+    #[error("it was frozen from other code with the same build id")]
+    Code,
     #[error("it was frozen with CubeCL {frozen}, and this program has CubeCL {running}")]
     Cubecl { frozen: String, running: String },
     #[error("it is for {frozen}, and this device is {running}")]
@@ -63,6 +65,36 @@ impl Platform {
         })
     }
 
+    /// Those of `reads` in which `device` is not known to equal the card at `index`.
+    pub fn differences(&self, index: usize, device: &Device, reads: &Reads) -> Reads {
+        match (self, device) {
+            (Self::Cuda(platform), Device::Cuda(device)) if index < platform.cards.len() => {
+                platform.cards[index].differences(&device.card, reads)
+            }
+            (Self::Vulkan(frozen), Device::Vulkan(device)) => frozen.differences(device, reads),
+            _ => reads.clone(),
+        }
+    }
+
+    /// Those of `reads` that are not known of the card at `index`, so that no device equals it.
+    pub fn unknown(&self, index: usize, reads: &Reads) -> Reads {
+        match self {
+            Self::Cuda(platform) => {
+                platform.cards.get(index).map_or(reads.clone(), |it| it.differences(it, reads))
+            }
+            Self::Vulkan(device) => device.differences(device, reads),
+        }
+    }
+
+    /// The same platform without the sizes of memory, which differ between hosts of one model.
+    pub fn without_memory(mut self) -> Self {
+        match &mut self {
+            Self::Cuda(platform) => platform.cards.iter_mut().for_each(|card| card.memory = None),
+            Self::Vulkan(device) => device.memory = None,
+        }
+        self
+    }
+
     /// The named cards that are the same model as `device`, whose measurements hold for it.
     pub fn same_model(&self, device: &Device) -> CardSet {
         let fitting = self.fit(device).unwrap_or_default();
@@ -84,16 +116,19 @@ impl Platform {
             Self::Cuda(cuda::Platform { arch, compiler, cards, ptxas: _, oldest_driver: _ }) => {
                 Key::of(&(arch, compiler, cards))
             }
-            Self::Vulkan(vulkan::Device { name, vendor, id, properties, driver: _ }) => {
-                Key::of(&(name, vendor, id, properties))
+            Self::Vulkan(vulkan::Device { name, vendor, id, properties, memory, driver: _ }) => {
+                match memory {
+                    Some(memory) => Key::of(&(name, vendor, id, properties, memory)),
+                    None => Key::of(&(name, vendor, id, properties)),
+                }
             }
         }
     }
 
-    /// Whether this is [`Device::platform`] of that very card and driver.
+    /// Whether this is [`Device::platform`] of that model of card, under that very driver.
     #[doc(hidden)]
     pub fn was_made_on(&self, device: &Device) -> bool {
-        *self == device.platform()
+        self.clone().without_memory() == device.platform().without_memory()
     }
 
     /// Widens this platform to cover `other`, and returns where each of its cards now stands.
@@ -109,14 +144,6 @@ impl Platform {
         }
     }
 
-    /// Notes which `ptxas` made the machine code.
-    #[deprecated = "set `ptxas` of `cuda::Platform`"]
-    pub fn set_ptxas(&mut self, version: cuda::PtxasVersion) {
-        if let Self::Cuda(platform) = self {
-            platform.ptxas = platform.ptxas.max(Some(version));
-        }
-    }
-
     /// The oldest CUDA driver that loads the best image of every kernel.
     pub fn oldest_driver(&self) -> Option<cuda::DriverVersion> {
         match self {
@@ -128,18 +155,6 @@ impl Platform {
     pub(crate) fn require_driver(&mut self, driver: cuda::DriverVersion) {
         if let Self::Cuda(platform) = self {
             platform.oldest_driver = driver;
-        }
-    }
-
-    /// Forgets the cards after the first `count`.
-    #[deprecated = "truncate `cards` of `cuda::Platform`, or call `Writer::keep_cards`"]
-    pub fn truncate_cards(&mut self, count: usize) {
-        self.keep_cards(count);
-    }
-
-    pub(crate) fn keep_cards(&mut self, count: usize) {
-        if let Self::Cuda(platform) = self {
-            platform.cards.truncate(count);
         }
     }
 }

@@ -22,7 +22,7 @@ impl Model {
     pub fn all_of(platform: &Platform) -> Vec<Self> {
         match platform {
             Platform::Cuda(cuda::Platform { arch, cards, .. }) => (cards.iter().cloned())
-                .map(|cuda::Card { name, sm_count }| Self::Cuda { name, arch: *arch, sm_count })
+                .map(|cuda::Card { name, sm_count, .. }| Self::Cuda { name, arch: *arch, sm_count })
                 .collect(),
             Platform::Vulkan(device) => {
                 let name = device.model().to_owned();
@@ -36,7 +36,7 @@ impl Model {
         match (self.clone(), platform) {
             (Self::Cuda { name, arch, sm_count }, Platform::Cuda(platform)) => {
                 let (compiler, driver) = (platform.compiler, platform.oldest_driver);
-                let card = cuda::Card { name, sm_count };
+                let card = cuda::Card::new(name, sm_count);
                 platform.fit(&cuda::Device { arch, card, compiler, driver }).unwrap_or_default()
             }
             _ => self.place_in(platform),

@@ -1,6 +1,7 @@
 //! Vulkan devices. They match in two steps: the device for SPIR-V, the driver for its own cache.
 
-use crate::{CardSet, Error};
+use crate::reads::are_known_equal;
+use crate::{CardProperty, CardSet, Error, Reads};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -16,6 +17,9 @@ pub struct Device {
     /// A hash of its features and limits, and of the options that CubeCL compiles with for it.
     /// Only a compiled kernel reveals it.
     pub properties: Option<Properties>,
+    /// Its largest heap of local memory in bytes, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
     /// Its driver.
     pub driver: Driver,
 }
@@ -109,6 +113,17 @@ impl Device {
         (self.is_kin_of(device) && !other_properties).then(|| CardSet::only(0))
     }
 
+    /// Those of `reads` in which `other`, which fits this device, is not known to equal it.
+    pub(crate) fn differences(&self, other: &Self, reads: &Reads) -> Reads {
+        reads.unequal(|property| match property {
+            // These are part of `properties`.
+            CardProperty::SmCount | CardProperty::L2Cache => true,
+            CardProperty::Name => (&self.name, self.id) == (&other.name, other.id),
+            CardProperty::Memory => are_known_equal(self.memory, other.memory),
+            CardProperty::PciAddress => false,
+        })
+    }
+
     /// How the two are named when `running` does not fit. A driver decides a device's properties.
     pub(crate) fn contrast(&self, running: &Self) -> [String; 2] {
         let may_be_the_driver =
@@ -120,14 +135,18 @@ impl Device {
     }
 
     pub(crate) fn unite(&mut self, other: &Self) -> Result<Vec<usize>, Error> {
-        let Self { name: _, vendor, id, properties, driver } = other;
+        let Self { name, vendor, id, properties, memory, driver } = other;
         let same = (self.vendor, self.id, self.properties) == (*vendor, *id, *properties);
         let differs = |field, ours, theirs| Err(Error::Differs { field, ours, theirs });
         if !same {
             return differs("device", self.to_string(), other.to_string());
         }
+        if self.memory != *memory {
+            self.memory = None;
+        }
         match self.driver.difference(driver) {
             Some(how) => differs("driver", self.driver.version.clone(), format!("another ({how})")),
+            None if self.name != *name => differs("device", self.name.clone(), name.clone()),
             None => Ok(vec![0]),
         }
     }

@@ -28,6 +28,7 @@ fn text(rng: &mut StdRng) -> String {
 fn kernel(rng: &mut StdRng) -> Kernel<Vec<u8>> {
     let resources = Resources { registers: rng.random(), spills: rng.random() };
     Kernel {
+        reads: Default::default(),
         name: text(rng),
         parameters: (0..rng.random_range(0..3)).map(|_| Parameter(text(rng), text(rng))).collect(),
         launch: bytes(rng),

@@ -14,7 +14,7 @@ pub fn blob(bytes: &[u8]) -> Blob {
 pub fn a10g() -> cuda::Device {
     cuda::Device {
         arch: cuda::Arch::new(8, 6),
-        card: cuda::Card { name: "NVIDIA A10G".into(), sm_count: 80 },
+        card: cuda::Card::new("NVIDIA A10G", 80),
         compiler: cuda::Compiler::Llvm,
         driver: cuda::DriverVersion::new(12, 0),
     }
@@ -26,6 +26,7 @@ pub fn llvmpipe() -> vulkan::Device {
         vendor: 0x10005,
         id: 0,
         properties: Some(vulkan::Properties([0xab; 8])),
+        memory: None,
         driver: vulkan::Driver {
             family: vulkan::Family::Mesa,
             version: "Mesa 25.0.7".into(),
@@ -37,14 +38,20 @@ pub fn llvmpipe() -> vulkan::Device {
 
 pub fn manifest(device: Device) -> Manifest {
     let (target, platform) = (device.target(), device.platform());
-    Manifest { target, build: BuildId::new(&[1, 2, 3]), cubecl: "0.11.4".into(), platform }
+    Manifest {
+        target,
+        build: BuildId::new(&[1, 2, 3]),
+        code: None,
+        cubecl: "0.11.4".into(),
+        platform,
+    }
 }
 
 /// An A10G and an RTX 3090.
 pub fn cuda_manifest() -> Manifest {
     let mut manifest = manifest(Device::Cuda(a10g()));
     let Platform::Cuda(platform) = &mut manifest.platform else { unreachable!() };
-    platform.cards.push(cuda::Card { name: "NVIDIA GeForce RTX 3090".into(), sm_count: 82 });
+    platform.cards.push(cuda::Card::new("NVIDIA GeForce RTX 3090", 82));
     platform.ptxas = Some("12.9.86".parse().unwrap());
     manifest
 }
@@ -124,11 +131,11 @@ fn map_images<A, B>(
     kernel: Kernel<A>,
     convert: impl Fn(A) -> Result<B, Error>,
 ) -> Result<Kernel<B>, Error> {
-    let Kernel { name, parameters, launch, portable, machine, resources } = kernel;
+    let Kernel { name, parameters, launch, portable, machine, resources, reads } = kernel;
     let code =
         |Code { blob, oldest_driver }| convert(blob).map(|blob| Code { blob, oldest_driver });
     let (portable, machine) = (code(portable)?, machine.map(code).transpose()?);
-    Ok(Kernel { name, parameters, launch, portable, machine, resources })
+    Ok(Kernel { name, parameters, launch, portable, machine, resources, reads })
 }
 
 pub fn write(manifest: Manifest, rows: &Rows) -> Result<Vec<u8>, Error> {

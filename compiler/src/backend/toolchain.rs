@@ -25,6 +25,8 @@ pub struct Finished {
     pub portable: Blob,
     pub machine: Option<Code>,
     pub resources: Option<Resources>,
+    /// Why the assembler made no machine code of it, if it tried.
+    pub refusal: Option<String>,
     /// How long its machine code took to make, now or when it was first made.
     pub assembly_time: Duration,
 }
@@ -38,6 +40,7 @@ impl Finished {
             portable: portable.map_err(Error::bundle(kernel.name.as_ref()))?,
             machine: kernel.machine.clone(),
             resources: kernel.resources,
+            refusal: None,
             assembly_time: Duration::ZERO,
         })
     }

@@ -46,7 +46,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         faults => output.error(format_args!("{}: {}", label(run), faults.join("; "))),
     };
     let checked = crate::check(
-        &patience.runner(plan.execute, output)?,
+        &patience.runner(plan.execute.unwrap_or_default(), output)?,
         &plan.targets,
         &plan.workloads,
         &options,

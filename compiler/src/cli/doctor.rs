@@ -7,12 +7,13 @@ use crate::backend::vulkan::WGSL_ADVICE;
 use crate::backend::vulkan::mesa::Mesa;
 use crate::backend::{self, Details, Loadable};
 use crate::error::INSTALL_TOOLKIT;
-use crate::executable;
+use crate::executable::{self, Build};
 use frozen_kernels_bundle::matching::{Best, Fit, Gap};
 use frozen_kernels_bundle::{BuildId, Bundle, Device, Kind};
 use frozen_kernels_host::embedded::Embedded;
 use frozen_kernels_host::{find, vars};
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -80,12 +81,12 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
 }
 
 fn judge_program(program: &Path, devices: &[Device]) -> Result<Program, crate::Error> {
-    let build = crate::build_id_of(program)?;
+    let build = Build::of(program)?;
     let names = [executable::locate(program)?, std::path::absolute(program).unwrap_or_default()];
     let (found, searched) = match vars::bundle_paths() {
         Some(paths) => (find::in_places(&paths), paths),
         None => {
-            let found = find::of_program(&names, &build, Embedded::in_file(&names[0])).0;
+            let found = find::of_program(&names, &build.id, Embedded::in_file(&names[0])).0;
             (found, vec![find::default_folder(&names[0])])
         }
     };
@@ -103,17 +104,14 @@ fn judge_program(program: &Path, devices: &[Device]) -> Result<Program, crate::E
     Ok(Program {
         bundles: judged.collect(),
         searched: searched.iter().map(|path| shown(path)).collect(),
-        build,
+        build: build.id,
     })
 }
 
 /// How the bundle would serve one of `devices`, or why it would serve none.
-fn judge(bundle: &Bundle, build: &BuildId, devices: &[Device]) -> Result<String, String> {
+fn judge(bundle: &Bundle, build: &Build, devices: &[Device]) -> Result<String, String> {
     let platform = &bundle.manifest().platform;
-    bundle
-        .manifest()
-        .check_build(build)
-        .map_err(|other| format!("{other}. Freeze this executable"))?;
+    build.check(bundle.manifest()).map_err(|other| format!("{other}. Freeze this executable"))?;
     let backend = backend::details_of(platform).ok_or("its back end is not known")?;
     let candidates = devices.iter().filter(|device| backend.owns(&device.platform()));
     let verdicts = candidates.map(|device| judge_on(device, bundle, backend));
@@ -126,8 +124,8 @@ fn judge(bundle: &Bundle, build: &BuildId, devices: &[Device]) -> Result<String,
 fn judge_on(device: &Device, bundle: &Bundle, backend: &dyn Details) -> Result<String, String> {
     let fit = Fit::of(bundle, device)
         .map_err(|other| format!("{other}. Freeze with --target {}", device.target()))?;
-    let entries = bundle.entries(Kind::KERNEL).filter(|entry| fit.serves(entry));
-    let kernels = entries.filter_map(|entry| bundle.kernel(&entry).ok());
+    let keys = BTreeSet::from_iter(bundle.entries(Kind::KERNEL).map(|entry| entry.key));
+    let kernels = keys.into_iter().filter_map(|key| fit.kernel(key).ok());
     let images = Vec::from_iter(kernels.map(|kernel| Best::of(&kernel, device)));
     let loadable = Loadable {
         all: images.iter().filter(|best| **best != Best::Neither).count(),
@@ -145,7 +143,8 @@ fn judge_on(device: &Device, bundle: &Bundle, backend: &dyn Details) -> Result<S
         Err(format!("the driver of {device} is too old for it. Update the driver"))
     } else if gap.is_some() {
         Ok(format!(
-            "only {} kernels for {device}, as the others depend on the number of SMs. {advice}",
+            "{} kernels for {device}, which may need others, as they depend on the number of SMs. \
+             {advice}",
             loadable.all
         ))
     } else {

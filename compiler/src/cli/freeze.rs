@@ -57,7 +57,7 @@ pub struct Assembly {
     /// The assembler [default: from CUDA_PATH, PATH, a toolkit or NVIDIA's wheel]
     #[arg(long, value_name = "PATH")]
     ptxas: Option<PathBuf>,
-    /// Programs and assemblers to run at once [default: one a core]
+    /// Programs and assemblers to run at once [default: one a core, if the memory allows]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
     /// Keep assembled code here, or `off` [default: $FREEZE_KERNELS_CACHE, else freeze-kernels in your cache folder]
@@ -122,7 +122,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
             Error::Usage(format!("{} is a file, and --out names a folder", out.display())).into()
         );
     }
-    let runner = patience.runner(plan.execute, output)?;
+    let runner = patience.runner(plan.execute.unwrap_or_default(), output)?;
     let (targets, workloads) = match shard {
         Some(shard) => shard.of(plan.targets, plan.workloads),
         None => (plan.targets, plan.workloads),
@@ -246,10 +246,10 @@ fn coverage(packed: &Packed) -> String {
     let (platform, for_others) = (&packed.manifest.platform, packed.kernels_for_other_cards);
     let kind = backend::details_of(platform).and_then(|backend| backend.kind_of_card(platform));
     // A bundle with the driver's files is not divided by card.
-    let for_others = if packed.driver_files > 0 { packed.kernels } else { for_others };
-    match kind.filter(|_| for_others > 0) {
+    let is_undivided = packed.driver_files > 0 && packed.kernels > 0;
+    match kind.filter(|_| for_others > 0 || is_undivided) {
         None => platform.to_string(),
-        Some(kind) if for_others == packed.kernels => format!("every {kind}"),
+        Some(kind) if is_undivided || packed.is_complete_for_other_cards => format!("every {kind}"),
         Some(kind) => {
             format!("{platform} in full, and any other {kind} with {}", count(for_others, "kernel"))
         }

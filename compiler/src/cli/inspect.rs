@@ -6,7 +6,7 @@ use crate::backend::{self, Language};
 use crate::{Error, Packed};
 use anyhow::{Context, bail};
 use frozen_kernels_bundle::{
-    BlobRef, Bundle, CardSet, Entry, FORMAT_VERSION, Kernel, Key, Kind, Manifest, Parameter,
+    BlobRef, Bundle, CardSet, Entry, FORMAT_VERSION, Kernel, Key, Kind, Manifest, Parameter, Reads,
 };
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -56,6 +56,8 @@ pub struct Row {
     /// Whether it also serves cards that the bundle does not name.
     pub other_cards: bool,
     pub parameters: Vec<Parameter>,
+    /// What it read of its card while it compiled.
+    pub reads: Reads,
     #[serde(skip)]
     pub portable: BlobRef,
     #[serde(skip)]
@@ -66,7 +68,7 @@ impl Row {
     pub fn all(path: &Path, bundle: &Bundle) -> Result<Vec<Self>, Error> {
         let names = bundle.manifest().platform.device_names();
         let row = |entry: Entry| {
-            let Kernel { name, parameters, portable, machine, resources, launch: _ } =
+            let Kernel { name, parameters, portable, machine, resources, reads, launch: _ } =
                 bundle.kernel(&entry)?;
             Ok(Self {
                 name,
@@ -82,6 +84,7 @@ impl Row {
                     .collect(),
                 other_cards: entry.cards.meets(CardSet::OTHERS),
                 parameters,
+                reads,
                 portable: portable.blob,
                 machine: machine.map(|code| code.blob),
             })
@@ -198,9 +201,9 @@ fn code(bundles: &[(PathBuf, Bundle)], wanted: &str, args: &Args) -> anyhow::Res
                 .map(|(path, _, row)| format!("{:.12} in {}", row.key, path.display()))
                 .collect();
             bail!(
-                "{} kernels match {wanted:?}. Name one bundle and one key:\n  {}",
+                "{} kernels match {wanted:?}. Name one bundle and one key:\n{}",
                 found.len(),
-                choices.join("\n  ")
+                choices.join("\n")
             )
         }
     }
@@ -208,7 +211,7 @@ fn code(bundles: &[(PathBuf, Bundle)], wanted: &str, args: &Args) -> anyhow::Res
 
 impl Inspected {
     fn lines(&self) -> Vec<String> {
-        let Manifest { target, build, cubecl, platform } = &self.manifest;
+        let Manifest { target, build, cubecl, platform, code: _ } = &self.manifest;
         let mut facts = vec![
             ("target", target.clone()),
             ("serves", platform.to_string()),
@@ -224,7 +227,10 @@ impl Inspected {
 
         let rows = self.kernels.iter().map(|row| {
             let [portable, machine, registers, spills] = row.figures();
-            let cards = if row.other_cards { "any".into() } else { row.cards.join(", ") };
+            let mut cards = if row.other_cards { "any".into() } else { row.cards.join(", ") };
+            if !row.reads.is_empty() {
+                cards += &format!(", if equal in {}", row.reads);
+            }
             [
                 row.name.clone(),
                 format!("{:.12}", row.key),

@@ -50,6 +50,7 @@ impl<'a> Meter<'a> {
             Progress::Recording(run) => self.status("Recording", &run),
             Progress::Replaying(run) => self.say_once(Said::Replaying(run)),
             Progress::Warning(warning) => self.say_once(Said::Warning(warning)),
+            Progress::Retrying(run) => self.status("Retrying", &format!("{run}, this time alone")),
             Progress::Resuming => {
                 self.status("Resuming", "an unfinished freeze. --fresh starts over")
             }

@@ -97,6 +97,9 @@ enum Command {
 /// Runs the command that `args` give.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let Cli { command, freeze, output } = Cli::parse_from(args);
+    // With a handler, a write past `ulimit -f` is an error that names the file. Unlike ignoring the
+    // signal, that is not passed on to the programs that we start.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let result = match command {
         None => freeze::run(freeze, &output),
         Some(_) if freeze != freeze::Args::default() => {

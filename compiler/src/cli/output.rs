@@ -48,7 +48,7 @@ impl Output {
     /// A step, in the manner of Cargo.
     pub fn status(&self, verb: &str, message: impl Display) {
         if !self.quiet {
-            labelled(AnsiColor::Green, &format!("{verb:>12}"), message);
+            labelled(AnsiColor::Green, &format!("{verb:>12}"), Printable(message));
         }
     }
 
@@ -72,19 +72,22 @@ impl Output {
     }
 
     pub fn warning(&self, message: impl Display) {
-        labelled(AnsiColor::Yellow, "warning:", message);
+        labelled(AnsiColor::Yellow, "warning:", Printable(message));
     }
 
+    /// Only an error may have several lines. The later ones are indented, so that none can pass for
+    /// a message of its own.
     pub fn error(&self, message: impl Display) {
-        labelled(AnsiColor::Red, "error:", message);
+        let text = message.to_string();
+        let lines = Vec::from_iter(text.split('\n').map(|line| Printable(line).to_string()));
+        labelled(AnsiColor::Red, "error:", lines.join("\n  "));
     }
 }
 
 /// `anstream` drops the colour under `NO_COLOR` and off a terminal.
 fn labelled(colour: AnsiColor, label: &str, message: impl Display) {
     let style = colour.on_default().bold();
-    let _ = anstream::stderr()
-        .write_all(format!("{style}{label}{style:#} {}\n", Printable(message)).as_bytes());
+    let _ = anstream::stderr().write_all(format!("{style}{label}{style:#} {message}\n").as_bytes());
 }
 
 pub fn size(bytes: u64) -> String {

@@ -20,9 +20,9 @@ pub struct Args {
     /// The CUDA version of the stand-in driver [default: the oldest that the program runs on]
     #[arg(long, value_name = "VERSION")]
     pub driver: Option<DriverVersion>,
-    /// How much the stand-in computes: all, none, or a multiple of its budget such as 10x [default: 1x]
+    /// How much the stand-in computes: all, none, or a multiple of its budget such as 10x [default: 1x; for `run`, all]
     #[arg(long, value_name = "AMOUNT")]
-    execute: Option<Execute>,
+    pub execute: Option<Execute>,
     /// The program is a server, and this command drives it; {port} is a free port in both
     #[arg(long, value_name = "COMMAND")]
     client: Option<OsString>,
@@ -48,7 +48,7 @@ pub struct Plan {
     pub workloads: Vec<Workload>,
     pub out: Option<PathBuf>,
     pub embed: bool,
-    pub execute: Execute,
+    pub execute: Option<Execute>,
     /// Those of the configuration.
     pub profiles: Vec<PathBuf>,
 }
@@ -118,7 +118,7 @@ impl Args {
         };
         workloads.iter_mut().for_each(|workload| workload.program = program.clone());
         add_ranges(&mut workloads, &vary)?;
-        let execute = execute.or(config.execute).unwrap_or_default();
+        let execute = execute.or(config.execute);
         Ok(Plan {
             targets,
             workloads,

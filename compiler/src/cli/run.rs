@@ -4,7 +4,7 @@ use super::{Output, plan};
 use crate::backend::Venue;
 use crate::run::Setup;
 use crate::stand_in::Machine;
-use crate::{Error, Execution, Runner, Target};
+use crate::{Error, Execute, Execution, Runner, Target};
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_host::{report::Report, session::Request, vars};
 use std::os::unix::process::ExitStatusExt;
@@ -54,7 +54,9 @@ fn venue(targets: &[Target], driver: Option<DriverVersion>, seed: u64) -> Result
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let (driver, plan) = (args.plan.driver, args.plan.resolve(output)?);
+    // The configuration's budget is for freezing, where results seldom matter.
+    let (driver, execute) = (args.plan.driver, args.plan.execute.unwrap_or(Execute::All));
+    let plan = args.plan.resolve(output)?;
     let [workload] = &plan.workloads[..] else {
         return Err(Error::Usage(
             "the configuration has several workloads. Choose one with --workload".into(),
@@ -77,11 +79,12 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         venue: venue(&plan.targets, driver, args.seed.unwrap_or(1))?,
         offers_newer_calls: driver.is_none(),
         ties: args.seed.is_none(),
-        effort: plan.execute.into(),
+        effort: execute.into(),
         tape: None,
         request: Request::Observe,
         variables: Vec::from_iter(out.map(|out| (vars::PATH, out.into()))),
         is_first: true,
+        guards_cache: false,
     };
     let run = runner.in_foreground(&setup)?;
 
@@ -108,5 +111,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     output.result(&Ran { report, execution, program_oldest_driver }, Vec::new)?;
     // A shell gives 128 and the signal's number for a program that was killed.
     let code = run.status.code().or(run.status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    if code == 0 && run.has_read_uncomputed() {
+        output.error("the program read results that were not computed, so its output may be wrong");
+        return Ok(ExitCode::FAILURE);
+    }
     Ok(ExitCode::from(code as u8))
 }

@@ -87,8 +87,9 @@ fn catalog(radeons: &[ListedRadeon]) -> Vec<String> {
     });
     lines.push(String::new());
     lines.extend(table(["RADEON FAMILY", "ALSO"], families));
+    lines.push(String::new());
     lines.push(
-        "\nAlso: all, for every architecture; cuda and vulkan, for the attached device; and the path of a target file.".into(),
+        "Also: all, for every architecture; cuda and vulkan, for the attached device; and the path of a target file.".into(),
     );
     lines
 }

@@ -1,7 +1,8 @@
 //! `freeze-kernels verify`.
 
 use super::Output;
-use frozen_kernels_bundle::{BuildId, Bundle, Error};
+use crate::executable::Build;
+use frozen_kernels_bundle::{Bundle, Error};
 use frozen_kernels_host::embedded::Embedded;
 use frozen_kernels_host::find::Found;
 use frozen_kernels_host::libdevice::{Carried, Shipped};
@@ -45,20 +46,19 @@ fn copies_in(path: &Path) -> Vec<(PathBuf, bool)> {
         .collect()
 }
 
-fn problem(bundle: Result<Bundle, Error>, build: Option<&BuildId>) -> Option<String> {
+fn problem(bundle: Result<Bundle, Error>, build: Option<&Build>) -> Option<String> {
     match bundle.and_then(|bundle| bundle.verify().map(|()| bundle)) {
         Err(damage @ Error::Stripped) => Some(damage.to_string()),
         Err(damage) => Some(format!("{damage}. Copy or freeze it again")),
-        Ok(bundle) => bundle
-            .manifest()
-            .check_build(build?)
+        Ok(bundle) => build?
+            .check(bundle.manifest())
             .err()
             .map(|other| format!("{other}. Freeze this executable")),
     }
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let build = args.program.as_deref().map(crate::build_id_of).transpose()?;
+    let build = args.program.as_deref().map(Build::of).transpose()?;
     let found = args.path.iter().map(|path| super::files::find(path));
     let found = found.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
     let bundles = Vec::from_iter(found.map(|Found { path, bundle }| Verdict {

@@ -4,8 +4,10 @@ use super::home::Home;
 use crate::backend::Finished;
 use crate::backend::cuda::as_recorded_on;
 use crate::compile::Modules;
+use crate::executable::Build;
 use crate::lane::Lane;
 use crate::{Error, FreezeOptions, Target, Workload};
+use frozen_kernels_bundle::matching::Fit;
 use frozen_kernels_bundle::{Bundle, EXTENSION, Kernel, Kind, Manifest, slug};
 use frozen_kernels_host::find;
 use std::collections::BTreeSet;
@@ -19,7 +21,7 @@ pub fn bundle(target: &Target, workloads: &[Workload], options: &FreezeOptions) 
     let file =
         Home::of(&program, options).path().join(format!("{}.{EXTENSION}", slug(target.name())));
     let bundle = find::in_place(&file).ok()?.pop()?.bundle.ok()?;
-    (bundle.manifest().build == crate::build_id_of(&program).ok()?).then_some(bundle)
+    Build::of(&program).ok()?.check(bundle.manifest()).ok().map(|()| bundle)
 }
 
 /// The lane's runs then compile none of these kernels, and `ptxas` assembles none.
@@ -29,14 +31,13 @@ pub fn give(bundle: &Bundle, lane: &mut Lane, modules: &Modules) -> Result<(), E
     else {
         return Ok(());
     };
-    let Ok(fit) = earlier.platform.fit(&device) else { return Ok(()) };
-    let manifest =
-        Manifest { target: device.bundle_name(), platform: device.platform(), ..earlier.clone() };
+    let Ok(fit) = Fit::of(bundle, &device) else { return Ok(()) };
+    let manifest = Manifest::of(&device, earlier.build.clone(), &earlier.cubecl);
 
     let keys = BTreeSet::from_iter(bundle.entries(Kind::KERNEL).map(|entry| entry.key));
     let given = lane.given.entry(earlier.build.clone()).or_default();
     let kernels = keys.into_iter().filter_map(|key| {
-        let kernel = bundle.whole_kernel(&bundle.select(Kind::KERNEL, key, fit)?).ok()?;
+        let kernel = fit.whole_kernel(key)?;
         given.insert(key);
         Some((key, set_machine_code_aside(kernel, modules)))
     });
@@ -55,7 +56,8 @@ fn set_machine_code_aside(mut kernel: Kernel, modules: &Modules) -> Kernel {
     let (machine, resources) = (kernel.machine.take(), kernel.resources.take());
     if machine.is_some() {
         let portable = kernel.portable.blob.clone();
-        modules.take_over(Finished { portable, machine, resources, assembly_time: Duration::ZERO });
+        let (refusal, assembly_time) = (None, Duration::ZERO);
+        modules.take_over(Finished { portable, machine, resources, refusal, assembly_time });
     }
     kernel
 }

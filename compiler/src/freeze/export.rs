@@ -48,7 +48,7 @@ pub fn export(
     let object = crate::executable::locate(program)?;
     let draft = |shelves| Draft::of_device(&stocks_of(shelves), &modules);
     let drafts = devices.iter().map(|shelves| (object.clone(), draft(shelves))).collect();
-    let bundles = save(runner, drafts, options, &toolchains)?;
+    let bundles = save(runner, drafts, options, &toolchains, progress)?;
     Ok(Frozen::new(bundles, &modules, progress))
 }
 

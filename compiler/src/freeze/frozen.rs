@@ -26,7 +26,8 @@ impl Frozen {
         modules: &Modules,
         progress: &dyn Fn(Progress),
     ) -> Self {
-        bundles.iter().filter_map(Packed::shortfall).map(Progress::Warning).for_each(progress);
+        let warnings = bundles.iter().flat_map(|it| [it.shortfall(), it.unusable_kernels()]);
+        warnings.flatten().map(Progress::Warning).for_each(progress);
         let ptxas_runs = modules.toolchains.all().map(|tools| tools.assembler_runs()).sum();
         Self { bundles, ptxas_runs, ..Self::default() }
     }

@@ -1,5 +1,6 @@
 //! Freezing: recording, compiling and packing, overlapped on all cores.
 
+mod comparison;
 mod earlier;
 mod embed;
 mod export;
@@ -15,16 +16,19 @@ pub use frozen::Frozen;
 
 use crate::backend::{Bench, Toolchains};
 use crate::compile::Modules;
+use crate::executable::{self, code_of};
 use crate::lane::{Lane, Recording};
 use crate::pack::Draft;
 use crate::profile;
 use crate::record::{Recorder, Studio};
 use crate::slots::Slots;
+use crate::spool::Stock;
 use crate::{Error, FreezeOptions, Progress, Runner, Target, Workload};
 use frozen_kernels_bundle::profile::Profile;
+use home::Home;
 use plan::Plan;
 use save::save;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use unfinished::Unfinished;
@@ -46,6 +50,12 @@ pub fn freeze(
         return Err(Error::Usage(
             "`embed` and `out` both say where bundles go. Leave one out".into(),
         ));
+    }
+    // Saving would refuse it too, though only after all the work.
+    if let Some(Ok(program)) = workloads.first().map(|it| executable::locate(&it.program))
+        && let Home::Program(program) = Home::of(&program, options)
+    {
+        embed::check(&program, options)?;
     }
     let unfinished = Unfinished::open(runner, targets, workloads, options)?;
     if unfinished.is_resumed {
@@ -81,8 +91,12 @@ fn freeze_in(
     let recorder = Recorder::new(studio, workloads);
 
     record_all(&mut plan, &recorder, &modules)?;
-    let drafts = draft_all(targets, workloads, &plan, profile, &modules)?;
-    let bundles = save(runner, drafts, options, toolchains)?;
+    let mut drafts = draft_all(targets, workloads, &plan, profile, &modules)?;
+    let mut codes = BTreeMap::new();
+    for (object, draft) in &mut drafts {
+        draft.writer.set_code(*codes.entry(object.clone()).or_insert_with(|| code_of(object)));
+    }
+    let bundles = save(runner, drafts, options, toolchains, progress)?;
 
     let recordings = plan.lanes.iter().filter_map(|lane| lane.recording.get()).flatten();
     let (profiles, warnings) = profile::usage::of(profile, recordings.map(|(_, r)| &r.races));
@@ -93,14 +107,19 @@ fn freeze_in(
 
 /// Records the first lanes, and then those that they show to be needed.
 fn record_all(plan: &mut Plan, recorder: &Recorder, modules: &Modules) -> Result<(), Error> {
-    record_from(0, plan, recorder, modules)?;
-    let recorded = plan.lanes.len();
-    plan.add_cards_that_may_differ()?;
-    record_from(recorded, plan, recorder, modules)?;
+    let mut recorded = 0;
+    while recorded < plan.lanes.len() {
+        record_from(recorded, plan, recorder, modules)?;
+        recorded = plan.lanes.len();
+        plan.add_next_lanes()?;
+    }
+    // What is left to compile comes last, so that no lane waits for it.
+    let stocks = || to_assemble(&plan.lanes, recorder);
+    work(recorder.studio.runner, recorder.studio.slots, modules, (0, &|_| Ok(())), &stocks)?;
     check_unreplaced(&plan.lanes)
 }
 
-/// Records the lanes from `first` on, and compiles what they bring.
+/// Records the lanes from `first` on, and meanwhile compiles what all lanes have brought.
 fn record_from(
     first: usize,
     plan: &mut Plan,
@@ -116,8 +135,11 @@ fn record_from(
     let lanes = &plan.lanes[first..];
     lanes.iter().try_for_each(|lane| recorder.expect(lane))?;
     let record = |index: usize| recorder.record(&lanes[index], first + index);
-    let stocks = || lanes.iter().flat_map(|lane| lane.to_assemble(options.prune)).collect();
-    work(runner, slots, modules, (lanes.len(), &record), &stocks)
+    work(runner, slots, modules, (lanes.len(), &record), &|| to_assemble(&plan.lanes, recorder))
+}
+
+fn to_assemble<'a>(lanes: &'a [Lane], recorder: &Recorder) -> Vec<Stock<'a>> {
+    lanes.iter().flat_map(|lane| lane.to_assemble(recorder.studio.options.prune)).collect()
 }
 
 /// Fails unless every target has a bundle.

@@ -1,10 +1,14 @@
 //! Which devices a freeze records as.
 //!
-//! An architecture is first recorded as one of its cards and as two witnesses, with far fewer and
-//! far more SMs than any real one. If all three give the same kernels, those serve every card.
-//! Otherwise each SM count among its cards is recorded too. A card that a profile has winners for
-//! gets a lane of its own.
+//! A target is first recorded as one card for each SM count, and an architecture as its first card.
+//! A card that a profile has winners for gets a lane of its own. Those recordings show what each kernel
+//! reads of its card, and every kind of card that a kernel can tell apart is then recorded too.
+//!
+//! A program can also choose its kernels by the number of SMs. So an architecture is next recorded as
+//! two witnesses, with far fewer and far more SMs than any real card. If they launch nothing new, the
+//! first card stands for all. A mistake in that inference costs a miss, and never gives wrong code.
 
+use super::comparison;
 use crate::backend::Venue;
 use crate::backend::cuda::name_cards;
 use crate::backend::vulkan::mesa::Mesa;
@@ -14,8 +18,7 @@ use crate::profile::targets::tuned_cards;
 use crate::target::{CardSpec, Simulated};
 use crate::{Error, FreezeOptions, Target};
 use frozen_kernels_bundle::profile::Profile;
-use frozen_kernels_bundle::{BuildId, Digest, Key};
-use std::collections::BTreeSet;
+use frozen_kernels_bundle::{Key, Reads};
 use std::path::Path;
 
 /// The lanes to record. Targets share those of equal cards.
@@ -27,36 +30,6 @@ pub struct Plan<'a> {
     pub lanes: Vec<Lane>,
     /// The positions of each target's lanes.
     lanes_of: Vec<Vec<usize>>,
-}
-
-/// A kernel that a lane met, and its code and launch data unless it did not compile.
-type Sighting = (BuildId, Key, Option<(Digest, Vec<u8>)>);
-
-fn sightings(lane: &Lane) -> BTreeSet<Sighting> {
-    let mut sightings = BTreeSet::new();
-    for (build, recorded) in lane.recording.get().into_iter().flatten() {
-        sightings.extend(recorded.rejected.iter().map(|&key| (build.clone(), key, None)));
-        for stock in lane.spool.of(build) {
-            let sighting = |key| {
-                let kernel = stock.kernel(key)?;
-                Some((build.clone(), key, Some((kernel.portable.blob.digest(), kernel.launch))))
-            };
-            sightings.extend(stock.shelf.keys().filter_map(sighting));
-        }
-    }
-    sightings
-}
-
-fn wanders(lane: &Lane) -> bool {
-    lane.recording.get().into_iter().flatten().any(|(_, recorded)| recorded.wanders)
-}
-
-/// Whether one key gave different code in different lanes.
-fn has_rival_code(lanes: &[BTreeSet<Sighting>]) -> bool {
-    let compiled: BTreeSet<_> =
-        lanes.iter().flatten().filter(|(.., code)| code.is_some()).collect();
-    let keys: BTreeSet<_> = compiled.iter().map(|(build, key, _)| (build, key)).collect();
-    keys.len() < compiled.len()
 }
 
 impl<'a> Plan<'a> {
@@ -103,11 +76,8 @@ impl<'a> Plan<'a> {
         } else {
             untuned.cards.retain(|card| !tuned.contains(card));
         }
-        for (cards, role) in [
-            (untuned.distinct_cards(), Role::Untuned),
-            (target.witnesses(), Role::Witness),
-            (tuned, Role::Tuned),
-        ] {
+        let untuned = untuned.distinct_cards(&Reads::default());
+        for (cards, role) in [(untuned, Role::Untuned), (tuned, Role::Tuned)] {
             cards.iter().try_for_each(|card| self.add_card(position, card, role))?;
         }
         Ok(())
@@ -144,31 +114,27 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// Once the first lanes are recorded, adds the cards of each architecture whose kernels differed.
-    /// They start with the kernels that did not, unless some kernel is seen to read the SM count.
-    pub fn add_cards_that_may_differ(&mut self) -> Result<(), Error> {
+    /// Adds the lanes that those recorded so far show to be needed. Each starts with the kernels that
+    /// read nothing of their card.
+    pub fn add_next_lanes(&mut self) -> Result<(), Error> {
+        let recorded = self.lanes.len();
         for (position, target) in self.targets.iter().enumerate() {
             let Target::Simulated(target) = target else { continue };
-            if !target.is_architecture {
-                continue;
-            }
-            let compared = self.lanes_of(position).into_iter().filter(|l| l.role != Role::Tuned);
-            let seen: Vec<_> = compared.map(sightings).collect();
-            let is_common = |sighting: &&Sighting| seen.iter().all(|s| s.contains(sighting));
-            let mut common: Vec<_> = seen[0].iter().filter(is_common).collect();
-            let without_more = seen.iter().filter(|lane| lane.len() == common.len()).count();
-            // A tuner's detours add kernels to a lane, while an SM count also replaces some.
-            let needed = if wanders(self.lanes_of(position)[0]) { 1 } else { seen.len() };
-            if has_rival_code(&seen) {
-                common.clear();
-            } else if without_more >= needed && !common.is_empty() {
-                continue;
-            }
-            for card in &target.distinct_cards()[1..] {
+            let mut lanes = self.lanes_of[position].clone();
+            lanes.retain(|&lane| lane < recorded && self.lanes[lane].role != Role::Tuned);
+            let Some(&first) = lanes.first() else { continue };
+            let lanes = Vec::from_iter(lanes.iter().map(|&lane| &self.lanes[lane]));
+            let (mut cards, role) = next_cards(target, &lanes);
+            let known = self.lanes_of(position);
+            let stands_for_it = |lane: &Lane| !target.is_architecture || lane.role != Role::Tuned;
+            cards.retain(|card| {
+                !known.iter().any(|it| it.card() == Some(card) && stands_for_it(it))
+            });
+            for card in cards {
                 let before = self.lanes.len();
-                self.add_card(position, card, Role::Untuned)?;
+                self.add_card(position, &card, role)?;
                 if let (earlier, [new]) = self.lanes.split_at_mut(before) {
-                    hand_down(&earlier[self.lanes_of[position][0]], new, card, &common)?;
+                    hand_down(&earlier[first], new, &card)?;
                 }
             }
         }
@@ -200,20 +166,32 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// Copies `kernels` into the spool of `card`, which then need not compile them.
-fn hand_down(
-    from: &Lane,
-    to: &mut Lane,
-    card: &CardSpec,
-    kernels: &[&Sighting],
-) -> Result<(), Error> {
-    for of_build in kernels.chunk_by(|a, b| a.0 == b.0) {
-        let Some(source) = from.spool.of(&of_build[0].0).pop() else { continue };
+/// The cards that `target` needs to be recorded as, going by its `lanes` so far.
+fn next_cards(target: &Simulated, lanes: &[&Lane]) -> (Vec<CardSpec>, Role) {
+    let (witnesses, cards): (Vec<&Lane>, Vec<&Lane>) =
+        lanes.iter().partition(|lane| lane.role == Role::Witness);
+    let reads = comparison::reads_to_record_for(&cards);
+    if target.is_architecture && reads.is_empty() && cards.len() == 1 {
+        if witnesses.is_empty() {
+            return (target.witnesses(), Role::Witness);
+        }
+        if comparison::launch_alike(cards[0], &witnesses) {
+            return (Vec::new(), Role::Untuned);
+        }
+    }
+    (target.distinct_cards(&reads), Role::Untuned)
+}
+
+/// Copies the kernels that read nothing of their card into the spool of `card`.
+fn hand_down(from: &Lane, to: &mut Lane, card: &CardSpec) -> Result<(), Error> {
+    for (build, recorded) in from.recording.get().into_iter().flatten() {
+        let Some(source) = from.spool.of(build).pop() else { continue };
         let mut manifest = source.shelf.manifest.clone();
-        name_cards(&mut manifest.platform, std::slice::from_ref(card));
-        let keys = of_build.iter().map(|(_, key, _)| *key);
-        to.given.entry(manifest.build.clone()).or_default().extend(keys.clone());
-        to.spool.copy_in(manifest, source.kernels(keys))?;
+        name_cards(&mut manifest.platform, [card.card()]);
+        let given = to.given.entry(build.clone()).or_default();
+        let kernels = source.kernels(recorded.loaded.iter().copied());
+        let shared = kernels.filter(|(key, kernel)| kernel.reads.is_empty() && given.insert(*key));
+        to.spool.copy_in(manifest, shared)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use super::home::Home;
 use crate::backend::Toolchains;
 use crate::pack::{Draft, Packed};
 use crate::staging::Staging;
-use crate::{Error, FreezeOptions, Runner};
+use crate::{Error, FreezeOptions, Progress, Runner};
 use frozen_kernels_bundle::{EXTENSION, Key, slug};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -21,6 +21,7 @@ pub fn save(
     drafts: Vec<(PathBuf, Draft)>,
     options: &FreezeOptions,
     toolchains: &Toolchains,
+    progress: &dyn Fn(Progress),
 ) -> Result<Vec<Packed>, Error> {
     let homes = place(drafts, options);
     let files = Vec::from_iter(homes.iter().flat_map(|(home, drafts)| match home {
@@ -28,7 +29,7 @@ pub fn save(
         Home::Program(program) => vec![program.clone()],
     }));
     let mut staging = Staging::lock(files.iter().map(PathBuf::as_path))?;
-    let (saver, mut bundles) = (Saver { runner, options, toolchains }, Vec::new());
+    let (saver, mut bundles) = (Saver { runner, options, toolchains, progress }, Vec::new());
     for (home, drafts) in homes {
         bundles.extend(match home {
             Home::Folder(folder) => saver.in_folder(&folder, drafts, &mut staging)?,
@@ -45,6 +46,7 @@ struct Saver<'a> {
     runner: &'a Runner,
     options: &'a FreezeOptions,
     toolchains: &'a Toolchains<'a>,
+    progress: &'a dyn Fn(Progress),
 }
 
 impl Saver<'_> {
@@ -73,7 +75,8 @@ impl Saver<'_> {
         drafts: Vec<Named>,
         staging: &mut Staging,
     ) -> Result<Vec<Packed>, Error> {
-        let dir = self.runner.new_dir()?;
+        let (dir, warning) = (self.runner.new_dir()?, embed::check(program, self.options)?);
+        warning.map(Progress::Warning).into_iter().for_each(self.progress);
         if self.options.append {
             embed::take_out(program, dir.path())?;
         }

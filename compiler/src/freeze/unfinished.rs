@@ -9,9 +9,11 @@
 //! command finds the folder again, and no other release ever reads it.
 
 use crate::backend::vulkan::mesa::Mesa;
+use crate::executable::Build;
 use crate::run::{Input, Runner, Workload};
 use crate::{Error, FreezeOptions, Target};
 use frozen_kernels_bundle::{Digest, Key};
+use frozen_kernels_host::age;
 use frozen_kernels_host::lock::{self, Lock};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
@@ -101,7 +103,7 @@ fn folders_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 fn sweep(parent: &Path) {
     for dir in folders_in(parent) {
         let Ok(lock) = File::options().write(true).open(dir.join(LOCK)) else { continue };
-        let age = stamp(&dir.join(LOCK)).and_then(|(_, time)| time.elapsed().ok());
+        let age = lock.metadata().ok().as_ref().map(age::of);
         if age > Some(SHELF_LIFE) && lock::within(&lock, Duration::ZERO) == Lock::Held {
             let _ = fs::remove_dir_all(dir);
         }
@@ -117,8 +119,8 @@ fn stamp(file: &Path) -> Option<(u64, SystemTime)> {
 fn identity(file: &Path) -> Option<Key> {
     const LARGE: u64 = 16 << 20;
     let stamp @ (len, _) = stamp(file)?;
-    Some(match crate::build_id_of(file) {
-        Ok(build) => Key::of(&build),
+    Some(match Build::of(file) {
+        Ok(Build { id, code }) => Key::of(&(id, code)),
         Err(_) if len < LARGE => Key::of(&Digest::of(&[&fs::read(file).ok()?])),
         Err(_) => Key::of(&stamp),
     })

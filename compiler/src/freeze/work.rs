@@ -11,7 +11,7 @@ use std::time::Duration;
 type Record<'a> = &'a (dyn Fn(usize) -> Result<(), Error> + Sync);
 
 /// Runs the threads. Each records a lane while one waits, and otherwise compiles what the spools
-/// have received. The first error stops them all.
+/// have received, until the lanes are done. With no lane, they compile all that is left. The first error stops them all.
 pub fn work<'c>(
     runner: &Runner,
     slots: &Slots,
@@ -29,6 +29,9 @@ pub fn work<'c>(
         }
         while !runner.stop.load(Ordering::Relaxed) {
             let is_last_look = finished.load(Ordering::SeqCst) == lanes;
+            if is_last_look && lanes > 0 {
+                return Ok(());
+            }
             match modules.next(stocks) {
                 Some(job) => {
                     let _slot = slots.take();

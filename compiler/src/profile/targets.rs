@@ -2,6 +2,7 @@
 
 use crate::Target;
 use crate::target::{CardSpec, Simulated};
+use frozen_kernels_bundle::CardProperty;
 use frozen_kernels_bundle::profile::Profile;
 
 /// `targets`, in which each architecture also has the profile's cards that are not built in.
@@ -23,9 +24,9 @@ pub fn tuned_cards(target: &Simulated, profile: &Profile) -> Vec<CardSpec> {
     target.cards.iter().filter(has_winners).cloned().collect()
 }
 
-/// One card for each SM count, and each that `profile` is about.
+/// One card for each SM count and size of L2 cache, and each that `profile` is about.
 pub fn telling_cards(target: &Simulated, profile: &Profile) -> Vec<CardSpec> {
-    let distinct = target.distinct_cards();
+    let distinct = target.distinct_cards(&[CardProperty::L2Cache].into_iter().collect());
     let is_telling = |card: &&CardSpec| {
         distinct.contains(card) || profile.of_model(&card.model()).next().is_some()
     };

@@ -20,7 +20,7 @@ use crate::run::Workload;
 use crate::vary::Search;
 use crate::{Error, Execution};
 use fixed::Fixed;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use survey::Survey;
 use take::Take;
@@ -30,13 +30,11 @@ pub struct Recorder<'a> {
     pub workloads: &'a [Workload],
     /// By the position of the lane.
     coverage: Mutex<BTreeMap<usize, Vec<RangeCoverage>>>,
-    failed_witnesses: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(studio: Studio<'a>, workloads: &'a [Workload]) -> Self {
-        let (coverage, failed_witnesses) = Default::default();
-        Self { studio, workloads, coverage, failed_witnesses }
+        Self { studio, workloads, coverage: Mutex::default() }
     }
 
     /// What the stand-in has computed, and how much of each range was run.
@@ -63,9 +61,7 @@ impl<'a> Recorder<'a> {
                     self.coverage.lock().unwrap().insert(position, coverage);
                 }
             }
-            Err(error) if lane.role == Role::Witness && may_lie_with_the_card(&error) => {
-                self.failed_witnesses.lock().unwrap().insert(lane.device_name().into());
-            }
+            Err(error) if lane.role == Role::Witness && may_lie_with_the_card(&error) => {}
             Err(error) => return Err(error),
         }
         Ok(())
@@ -73,13 +69,7 @@ impl<'a> Recorder<'a> {
 
     /// What the user should know once all lanes are recorded.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.studio.execution.lock().unwrap().warnings();
-        warnings.extend(self.failed_witnesses.lock().unwrap().first().map(|card| {
-            format!(
-                "the run as {card} failed, so only the cards that `freeze-kernels targets` lists are served"
-            )
-        }));
-        warnings
+        self.studio.execution.lock().unwrap().warnings()
     }
 
     fn take(&self, mut take: Take) -> Result<(Recording, Vec<RangeCoverage>), Error> {

@@ -109,17 +109,29 @@ impl Studio<'_> {
             },
             variables: self.toolchains.of_backend(lane.backend).variables(),
             is_first,
+            guards_cache: true,
         };
-        let _slot = self.slots.take();
+        let slot = self.slots.take();
         match replay {
             None if is_announced => (self.progress)(Progress::Recording(setup.label())),
             None => {}
             Some(_) => (self.progress)(Progress::Replaying(setup.label())),
         }
-        let run = match replay {
-            None => self.run_first(&mut setup, memory)?,
-            Some(_) => self.run_again(&mut setup, memory, evidence)?,
+        let mut attempt = |setup: &mut Setup| match replay {
+            None => self.run_first(setup, memory),
+            Some(_) => self.run_again(setup, memory, evidence),
         };
+        let mut run = attempt(&mut setup)?;
+        // Programs that run side by side can collide on a file, or use up the memory.
+        if run.may_have_failed_by_chance() && (slot.has_had_company() || run.was_killed()) {
+            if run.was_killed() {
+                self.slots.halve();
+            }
+            drop(slot);
+            let _alone = self.slots.take_alone();
+            (self.progress)(Progress::Retrying(format!("{} ({})", run.label, run.status)));
+            run = attempt(&mut setup)?;
+        }
         self.judge(lane, &run)?;
         // What a brief replay skipped says nothing of the user's budget.
         if Some(&setup.effort) != memory.effort.brief().as_ref() {

@@ -44,6 +44,7 @@ impl<'a> Take<'a> {
             recorded.object = process.object.clone();
             recorded.wanders |= findings.times_itself && findings.is_large;
             recorded.newest_call = recorded.newest_call.max(newest_call);
+            recorded.loaded.extend(&process.kernels);
             recorded.rejected.extend(&process.rejected);
             if let Some(needed) = &mut recorded.needed {
                 needed.extend(&process.kernels);

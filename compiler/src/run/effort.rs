@@ -1,6 +1,6 @@
 //! What one run on the stand-in may compute.
 
-use crate::{Execute, Execution, SkipReason};
+use crate::{Execute, Execution, SkipReason, machine};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -32,13 +32,6 @@ impl From<Execute> for Effort {
     }
 }
 
-fn physical_memory() -> u64 {
-    // SAFETY: `sysconf` takes no pointer.
-    let [pages, size] =
-        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    (pages * size).try_into().unwrap_or(0)
-}
-
 impl Effort {
     pub fn variable(&self) -> (&'static str, OsString) {
         const BUDGET: &str = "FREEZE_KERNELS_STAND_IN_BUDGET";
@@ -68,7 +61,7 @@ impl Effort {
             work = work.saturating_mul(STEP);
         }
         if execution.lacked(SkipReason::Memory) {
-            memory = memory.saturating_mul(STEP).min(physical_memory() / 4 / BYTES).max(memory);
+            memory = memory.saturating_mul(STEP).min(machine::memory() / 4 / BYTES).max(memory);
         }
         Some(Self::Budget { work, memory }).filter(|raised| raised != self)
     }

@@ -1,6 +1,6 @@
 //! Running the user's program once, on the stand-in or a real device, and hearing from it.
 
-mod cache_home;
+mod cache_guard;
 mod effort;
 mod family;
 mod group;
@@ -9,6 +9,7 @@ mod port;
 mod result;
 mod server;
 mod setup;
+mod signals;
 mod supervise;
 mod tail;
 mod trouble;
@@ -25,7 +26,7 @@ use crate::backend::{self, Venue};
 use crate::error::TEMPORARY_PREFIX;
 use crate::stand_in::{self, Journal, StandIn};
 use crate::{Error, Execute};
-use cache_home::CacheHome;
+use cache_guard::CacheGuard;
 use frozen_kernels_bundle::cuda::DriverVersion;
 use frozen_kernels_host::scratch::{self, Scratch};
 use frozen_kernels_host::session::{self, Process, Runtime, Session};
@@ -233,8 +234,7 @@ impl Runner {
             }
             Venue::Shim(radeon) => _ = command.envs(shim::set_up(radeon, dir.path())?),
         }
-        let cache_home = (!setup.venue.is_real()).then(|| CacheHome::new(workload)).flatten();
-        command.envs(cache_home.iter().map(|home| (cache_home::VARIABLE, home.path())));
+        let guard = guard_the_cache(&mut command, setup, workload, dir.path());
         if self.keeps_stdout_clean {
             command.stdout(Stdio::from(std::io::stderr()));
         }
@@ -242,8 +242,8 @@ impl Runner {
         let is_full = scratch::is_full(dir.path());
         let traces = Traces::read(dir.path());
         let (journal, discarded) = match setup.venue.machine() {
-            Some(_) => (Some(settle(Journal::read(&journal), cache_home)), BTreeSet::new()),
-            None => (None, cache_home.map(|it| it.settle(traces.first_launch)).unwrap_or_default()),
+            Some(_) => (Some(with_stored_timings(Journal::read(&journal), guard)), BTreeSet::new()),
+            None => (None, guard.map(CacheGuard::finish).unwrap_or_default()),
         };
         let Ending { status, abandoned, trouble, earlier } = ending?;
         // The journal and the reports may be cut short, and would pass for whole.
@@ -319,12 +319,31 @@ fn port_for(workload: &Workload) -> Result<Option<Port>, Error> {
     Ok(None)
 }
 
-/// Ends a run's cache folder, and adds to the journal what became of the program's own timings.
-fn settle(mut journal: Journal, cache_home: Option<CacheHome>) -> Journal {
-    let is_guarded = |folder: &Path| cache_home.as_ref().is_some_and(|home| home.guards(folder));
-    let may_store =
-        journal.own_folder.as_deref().map_or(journal.timed, |folder| !is_guarded(folder));
-    let discarded = cache_home.map(|home| home.settle(journal.first_launch)).unwrap_or_default();
+fn guard_the_cache(
+    command: &mut Command,
+    setup: &Setup,
+    workload: &Workload,
+    run_folder: &Path,
+) -> Option<CacheGuard> {
+    if !setup.guards_cache || setup.venue.is_real() {
+        return None;
+    }
+    let guard = CacheGuard::new(workload, run_folder)?;
+    // Only the CUDA stand-in sees when a program takes a timing.
+    if setup.venue.machine().is_none() {
+        guard.divert().ok()?;
+    }
+    command.env(cache_guard::VARIABLE, guard.link()).env(stand_in::CACHE_LINK, guard.link());
+    Some(guard)
+}
+
+/// Adds to the journal what became of the program's own timings.
+fn with_stored_timings(mut journal: Journal, guard: Option<CacheGuard>) -> Journal {
+    let may_store = match (&journal.own_folder, &guard) {
+        (Some(folder), Some(guard)) => !folder.starts_with(guard.link()),
+        _ => journal.timed,
+    };
+    let discarded = guard.map(CacheGuard::finish).unwrap_or_default();
     journal.execution.may_keep_timings = may_store && journal.launched && discarded.is_empty();
     journal.execution.discarded = discarded;
     journal

@@ -1,5 +1,6 @@
 //! What a run left behind, and what it means.
 
+use super::signals;
 use super::trouble::Trouble;
 use crate::backend::Backend;
 use crate::backend::vulkan::shim::Traces;
@@ -62,13 +63,7 @@ impl Run {
         let manifest = |(process, runtime): (&Process, &Runtime)| {
             let device =
                 process.outcome.as_ref().filter(|it| it.report.wgsl > 0)?.devices.first()?;
-            let (build, cubecl) = (process.build.clone()?, runtime.cubecl.clone());
-            Some(Manifest {
-                target: device.bundle_name(),
-                build,
-                cubecl,
-                platform: device.platform(),
-            })
+            Some(Manifest::of(device, process.build.clone()?, &runtime.cubecl))
         };
         self.processes.iter().zip(&self.runtimes).filter_map(manifest).collect()
     }
@@ -121,6 +116,24 @@ impl Run {
                 "the program hung, and was started again: {cause}. It can do so in production too"
             )
         }))
+    }
+
+    /// Whether the program read back memory that may not hold what it would on a card.
+    pub fn has_read_uncomputed(&self) -> bool {
+        self.traces.has_read || !self.execution().uncomputed_reads.is_empty()
+    }
+
+    /// Whether the program ended as one does when memory runs out.
+    pub fn was_killed(&self) -> bool {
+        signals::was_killed(
+            self.trouble.as_ref().and_then(Trouble::server_status).unwrap_or(self.status),
+        )
+    }
+
+    /// Whether it failed in a way that other programs on the machine may have caused. A run that
+    /// has used up its time is not worth another.
+    pub fn may_have_failed_by_chance(&self) -> bool {
+        !self.status.success() && !self.trouble.as_ref().is_some_and(Trouble::is_timeout)
     }
 
     /// What the stand-in computed.
@@ -196,13 +209,17 @@ impl Run {
 
     /// A likely cause of a failure.
     fn advice(&self) -> &'static str {
+        if let Some(cause) = signals::likely_cause(self.status) {
+            return cause;
+        }
         let has_launched = self.outcomes().any(|outcome| outcome.launched)
             || self.journal.as_ref().is_some_and(|journal| journal.launched);
         if self.processes.is_empty() || has_launched {
-            return "";
+            return "Make sure that it runs with these arguments.";
         }
-        " It ended after install() and before its first kernel. If it configures CubeCL or a kernel \
-         cache itself, call frozen_kernels::install() after that, and before it opens a device"
+        "Make sure that it runs with these arguments. It ended after install() and before its first \
+         kernel. If it configures CubeCL or a kernel cache itself, call frozen_kernels::install() after \
+         that, and before it opens a device"
     }
 
     /// Whether a process was killed, or ended without its exit handlers.

@@ -26,6 +26,8 @@ pub(crate) struct Setup<'a> {
     pub request: Request,
     pub variables: Vec<(&'static str, OsString)>,
     pub is_first: bool,
+    /// Whether to keep the timings that the program stores out of the user's cache folder.
+    pub guards_cache: bool,
 }
 
 impl Setup<'_> {

@@ -48,6 +48,6 @@ impl Tail {
     pub fn quoted(self) -> String {
         let _ = self.ended.recv_timeout(PATIENCE);
         let bytes = self.bytes.lock().unwrap();
-        String::from_utf8_lossy(&bytes).lines().map(|line| format!("\n  | {line}")).collect()
+        String::from_utf8_lossy(&bytes).lines().map(|line| format!("\n| {line}")).collect()
     }
 }

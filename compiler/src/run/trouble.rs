@@ -1,5 +1,6 @@
 //! The ways in which a server's run fails.
 
+use super::signals;
 use humantime::format_duration;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -27,6 +28,14 @@ pub enum Kind {
 impl Trouble {
     pub fn is_timeout(&self) -> bool {
         matches!(self.kind, Kind::NeverListened { .. } | Kind::NeverAnswered | Kind::ClientHung)
+    }
+
+    /// How the server ended, if it did so by itself.
+    pub fn server_status(&self) -> Option<ExitStatus> {
+        match self.kind {
+            Kind::EndedEarly(status) | Kind::Died(status) => Some(status),
+            _ => None,
+        }
     }
 
     /// What happened, with the output that explains it, and the next step.
@@ -58,6 +67,7 @@ impl Trouble {
                 "Give it a client that ends, or raise --timeout",
             ),
         };
+        let advice = self.server_status().and_then(signals::likely_cause).unwrap_or(advice);
         let quote = |whose, output: &str| match output {
             "" => String::new(),
             _ => format!("\nThe {whose} wrote:{output}"),

@@ -1,6 +1,7 @@
 use super::input::Input;
 use crate::Error;
 use crate::vary::{Space, Values, Vary};
+use frozen_kernels_bundle::Printable;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -102,7 +103,8 @@ fn holds<'a>(mut words: impl Iterator<Item = &'a OsStr>, name: &str) -> bool {
 
 impl std::fmt::Display for Workload {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", self.program.file_name().unwrap_or(self.program.as_ref()).display())?;
-        self.name.as_ref().map_or(Ok(()), |name| write!(f, " (workload {name})"))
+        let file = self.program.file_name().unwrap_or(self.program.as_ref());
+        write!(f, "{}", Printable(file.display()))?;
+        self.name.as_ref().map_or(Ok(()), |name| write!(f, " (workload {})", Printable(name)))
     }
 }

@@ -1,5 +1,6 @@
 //! What the placeholders of one run stand for.
 
+use frozen_kernels_bundle::Printable;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -35,7 +36,7 @@ impl Values {
 impl fmt::Display for Values {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pairs = Vec::from_iter(self.iter().map(|(name, value)| format!("{name}={value}")));
-        f.write_str(&pairs.join(" "))
+        Printable(pairs.join(" ")).fmt(f)
     }
 }
 

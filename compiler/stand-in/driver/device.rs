@@ -38,7 +38,7 @@ fn attribute(card: &Card, id: c_int) -> Result<u32, Status> {
         10 => 32,                 // warp size
         16 => card.sm_count,      // multiprocessors
         33 | 34 | 50 => 0,        // PCI bus, device and domain
-        38 => 0,                  // L2 cache, which CubeCL then takes for unknown
+        38 => card.l2_cache,      // L2 cache; CubeCL takes 0 for unknown
         41 | 115 => 1,            // unified addressing; memory pools
         75 => card.arch / 10,     // capability, major
         76 => card.arch % 10,     // capability, minor

@@ -7,7 +7,6 @@ use crate::settings::{SETTINGS, note};
 use crate::work::{self, Job};
 use std::ffi::c_void;
 use std::sync::Once;
-use std::time::SystemTime;
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuLaunchKernel(
@@ -34,10 +33,7 @@ pub unsafe extern "C" fn cuLaunchKernel(
     if !fits {
         return INVALID_VALUE;
     }
-    FIRST.call_once(|| {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        note("launch", &now.as_micros().to_string());
-    });
+    FIRST.call_once(|| note("launch", ""));
     // SAFETY: functions are never freed.
     let Function { code, drawn_nanoseconds, tied_nanoseconds, wait } = unsafe { &*function };
     let is_benchmark = benchmark::is_benchmark();

@@ -2,7 +2,7 @@
 
 use super::benchmark;
 use super::status::*;
-use crate::settings::note;
+use crate::settings::{SETTINGS, note};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, Once};
@@ -38,7 +38,12 @@ unsafe fn milliseconds(start: Event, end: Event) -> f32 {
     // SAFETY: the caller's promise.
     let [start, end] = [start, end].map(|event| *unsafe { &*event }.lock().unwrap());
     if !end.is_benchmark {
-        TIMED.call_once(|| note("timed", ""));
+        TIMED.call_once(|| {
+            note("timed", "");
+            if let Some(link) = &SETTINGS.cache_link {
+                let _ = std::fs::rename(link.with_extension("next"), link);
+            }
+        });
     }
     (end.nanoseconds as f64 - start.nanoseconds as f64) as f32 / 1e6
 }

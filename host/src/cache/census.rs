@@ -2,6 +2,7 @@
 
 use super::layout::{DRIVER, Layout, TUNING, is_named_by_key, paths_in};
 use super::usage::Usage;
+use crate::age;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use walkdir::WalkDir;
@@ -27,7 +28,7 @@ fn stored_in(layout: Layout, group: &Path) -> Vec<Stored> {
         .filter_map(|file| {
             let metadata = file.metadata().ok()?;
             Some(Stored {
-                used: metadata.modified().ok()?,
+                used: age::modified(&metadata),
                 size: metadata.len(),
                 path: file.into_path(),
             })

@@ -9,7 +9,7 @@ use super::ledger::Ledger;
 use super::sharing::Sharing;
 use super::usage::Usage;
 use crate::lock::{self, Lock};
-use crate::scratch;
+use crate::{age, scratch, size_limit};
 use frozen_kernels_bundle::{Key, limits};
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -122,7 +122,7 @@ impl Files {
         let scratch = self.scratch()?;
         // Made with the umask, unlike other temporary files, so that other users can read it.
         let mut file = tempfile::Builder::new().make_in(scratch, |path| File::create_new(path))?;
-        file.write_all(bytes)?;
+        size_limit::without_signal(|| file.write_all(bytes))?;
         Sharing::of(&self.dir).extend_to(file.path());
 
         let path = self.layout.entry_path(shelf, key);
@@ -130,9 +130,11 @@ impl Files {
         let replaced =
             fs::metadata(&path).map_or(Usage::default(), |old| Usage::of_file(old.len()));
         // Counted first: a kill in between leaves the count high, which the next pruning corrects.
-        ledger.set(ledger.usage + Usage::of_file(bytes.len() as u64) - replaced)?;
-        self.create(shelf)?;
-        fs::rename(&file, path)?;
+        let before = ledger.usage;
+        ledger.set(before + Usage::of_file(bytes.len() as u64) - replaced)?;
+        if let Err(error) = self.create(shelf).and_then(|()| fs::rename(&file, path)) {
+            return ledger.set(before).and(Err(error));
+        }
         file.disable_cleanup(true);
         self.keep_within_limit(&mut ledger, shelf.parent())
     }
@@ -207,10 +209,9 @@ impl Files {
         scratch::sweep(&self.root().join(SCRATCH), scratch::HIDDEN);
         for path in paths_in(&self.root().join(SCRATCH)) {
             let Ok(metadata) = path.symlink_metadata() else { continue };
-            let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
             let is_ours =
                 path.file_name().is_some_and(|n| n.as_encoded_bytes().starts_with(b".tmp"));
-            if is_ours && age > Some(ABANDONED) {
+            if is_ours && age::of(&metadata) > ABANDONED {
                 let _ = if metadata.is_dir() {
                     fs::remove_dir_all(path)
                 } else {

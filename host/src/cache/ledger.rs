@@ -1,6 +1,7 @@
 //! The running total of what the cache holds, which spares every process a walk over it.
 
 use super::usage::Usage;
+use crate::size_limit;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -41,6 +42,7 @@ impl Ledger {
     pub fn set(&mut self, usage: Usage) -> io::Result<()> {
         self.usage = usage;
         self.file.rewind()?;
-        self.file.write_all(format!("{:LEN$}", serde_json::to_string(&usage)?).as_bytes())
+        let text = format!("{:LEN$}", serde_json::to_string(&usage)?);
+        size_limit::without_signal(|| self.file.write_all(text.as_bytes()))
     }
 }

@@ -61,9 +61,9 @@ pub fn parse_entry(bytes: Vec<u8>) -> Result<Bundle, Error> {
     Ok(entry)
 }
 
-/// A result is filed by the whole device, its driver included.
+/// A result is filed by the model of card and its driver.
 fn tuning_key(manifest: &Manifest, tuning: &Tuning) -> Key {
-    Key::of(&(&manifest.platform, tuning.key()))
+    Key::of(&(manifest.platform.clone().without_memory(), tuning.key()))
 }
 
 impl Cache {

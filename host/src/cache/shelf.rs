@@ -54,7 +54,7 @@ impl Shelf {
     /// When a kernel was last added.
     #[doc(hidden)]
     pub fn modified(&self) -> Option<SystemTime> {
-        self.dir.metadata().ok()?.modified().ok()
+        self.dir.metadata().ok().as_ref().map(crate::age::modified)
     }
 
     /// The bits in which the folder's name differs from the device's key.

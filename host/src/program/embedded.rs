@@ -9,12 +9,14 @@
 //! The mark is a static of the runtime, which the tool fills in. It outlasts `strip`, which drops
 //! all the rest, so that loss is noticed. `key` is the index's hash.
 
+use crate::system::shared_file;
 use frozen_kernels_bundle::{Bundle, Digest, EXTENSION, Error, Key};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const MAGIC: [u8; 16] = *b"\xf5\x9cFKB\x01mark\xe2\x7b\x0d\xa6\x51\xc8";
 const FIELDS_LEN: usize = 40;
@@ -61,6 +63,15 @@ fn key_of(index: &[u8]) -> Key {
     Key::of(&Digest::of(&[index]))
 }
 
+/// The place of the mark's fields, which are all that embedding changes within the program itself.
+pub fn mark_fields_in(bytes: &[u8]) -> Option<Range<usize>> {
+    // Reversed, so that a program that can search does not hold the magic twice.
+    const REVERSED: [u8; 16] = u128::from_le_bytes(MAGIC).to_be_bytes();
+    let magic = u128::from_be_bytes(std::hint::black_box(REVERSED)).to_le_bytes();
+    let start = memchr::memmem::find(bytes, &magic)? + magic.len();
+    Some(start..start + FIELDS_LEN).filter(|fields| fields.end <= bytes.len())
+}
+
 /// A program's file, with the place of its mark.
 pub struct Carrier {
     bytes: Vec<u8>,
@@ -75,16 +86,23 @@ impl Carrier {
             return Ok(None);
         }
         let bytes = fs::read(path)?;
-        // Reversed, so that a program that can search does not hold the magic twice.
-        const REVERSED: [u8; 16] = u128::from_le_bytes(MAGIC).to_be_bytes();
-        let magic = u128::from_be_bytes(std::hint::black_box(REVERSED)).to_le_bytes();
-        let fields_at = memchr::memmem::find(&bytes, &magic).map(|at| at + magic.len());
-        let fields_at = fields_at.filter(|at| at + FIELDS_LEN <= bytes.len());
-        Ok(fields_at.map(|fields_at| Self { bytes, fields_at }))
+        Ok(mark_fields_in(&bytes).map(|fields| Self { bytes, fields_at: fields.start }))
     }
 
     pub fn mark(&self) -> Option<Mark> {
         Mark::parse(self.bytes[self.fields_at..].first_chunk()?)
+    }
+
+    /// Whether the file has been signed, stripped or otherwise changed since bundles were embedded.
+    pub fn is_altered(&self) -> bool {
+        let ends_with = |mark: &Mark| mark.index.end == self.bytes.len() as u64;
+        self.mark().is_some_and(|mark| !(self.is_whole(&mark) && ends_with(&mark)))
+    }
+
+    /// How many bytes follow the embedded bundles, as an appended signature does.
+    pub fn appended_bytes(&self) -> u64 {
+        let mark = self.mark().filter(|mark| self.is_whole(mark));
+        mark.map_or(0, |mark| self.bytes.len() as u64 - mark.index.end)
     }
 
     /// The program with `files` in place of what it held, and without what followed that.
@@ -115,7 +133,7 @@ impl Carrier {
 #[derive(Debug)]
 pub struct Embedded {
     program: PathBuf,
-    file: File,
+    file: Arc<File>,
     index: BTreeMap<String, Range<u64>>,
 }
 
@@ -134,7 +152,7 @@ impl Embedded {
             return Err(Error::Stripped);
         }
         let index = serde_json::from_slice(&index).map_err(|_| Error::Stripped)?;
-        Ok(Self { program: program.to_owned(), file, index })
+        Ok(Self { program: program.to_owned(), file: file.into(), index })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -148,7 +166,7 @@ impl Embedded {
     /// The bundles, in order of name.
     pub fn bundles(&self) -> impl Iterator<Item = (PathBuf, Result<Bundle, Error>)> {
         let is_bundle = |name: &str| Path::new(name).extension().is_some_and(|it| it == EXTENSION);
-        let open = |part: &Range<u64>| Bundle::within(self.file.try_clone()?, part.clone());
+        let open = |part: &Range<u64>| Bundle::within(self.file.clone(), part.clone());
         let bundles = self.index.iter().filter(move |(name, _)| is_bundle(name));
         bundles.map(move |(name, part)| (self.path_of(name), open(part)))
     }
@@ -159,19 +177,17 @@ impl Embedded {
         let mut bytes = vec![0; len as usize];
         // Forked processes share the file's position. Only Linux programs hold anything.
         #[cfg(unix)]
-        std::os::unix::fs::FileExt::read_exact_at(&self.file, &mut bytes, part.start)?;
+        std::os::unix::fs::FileExt::read_exact_at(&*self.file, &mut bytes, part.start)?;
         Ok(bytes)
     }
 
-    /// Writes the files whose paths start with `prefix` into `folder`.
+    /// Writes the files whose paths start with `prefix` into `folder`. Each appears whole.
     pub fn write_out(&self, prefix: &str, folder: &Path) -> io::Result<()> {
         for name in self.names().filter(|name| name.starts_with(prefix)) {
             if name.split('/').any(|part| matches!(part, "" | "..")) {
                 return Err(io::Error::other(format!("it holds a file called {name:?}")));
             }
-            let path = folder.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            fs::write(path, self.read(name)?)?;
+            shared_file::put(&folder.join(name), &self.read(name)?)?;
         }
         Ok(())
     }

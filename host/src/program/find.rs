@@ -6,6 +6,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 const FOLDER_EXTENSION: &str = "kernels";
+/// A folder of so few bundles keeps them open, so that they outlast a `chroot`, a change of user and
+/// the next release. In a larger one, only the bundles that are read take a descriptor.
+const MAX_KEPT_OPEN: usize = 4;
 
 /// A file that should be a bundle.
 #[derive(Debug)]
@@ -38,13 +41,23 @@ pub fn in_place(place: &Path) -> io::Result<Vec<Found>> {
     let mut found = match Embedded::in_file(program) {
         Ok(Some(embedded)) => inside(&embedded),
         Err(Error::Io(_)) | Ok(None) => {
-            let open = |path: PathBuf| Found { bundle: Bundle::open(&path), path };
-            return Ok(bundle_files(place)?.into_iter().map(open).collect());
+            let files = bundle_files(place)?;
+            let stays_open = files.len() <= MAX_KEPT_OPEN;
+            let found = |path: PathBuf| Found { bundle: open(&path, stays_open), path };
+            return Ok(files.into_iter().map(found).collect());
         }
         Err(damage) => return Ok(vec![Found { path: program.to_owned(), bundle: Err(damage) }]),
     };
     found.retain(|found| found.path.starts_with(place));
     Ok(found)
+}
+
+fn open(path: &Path, stays_open: bool) -> Result<Bundle, Error> {
+    let mut bundle = Bundle::open(path)?;
+    if !stays_open {
+        bundle.close_until_needed(path)?;
+    }
+    Ok(bundle)
 }
 
 /// The bundles of a program that goes by these `names`: those that it holds, and those beside it.
@@ -91,7 +104,6 @@ pub fn beside(names: &[PathBuf], build: &BuildId) -> Vec<Found> {
         .collect();
     folders.sort();
     folders.dedup();
-    let mut found = in_places(&folders);
-    found.retain(|found| found.bundle.as_ref().is_ok_and(|b| b.manifest().build == *build));
-    found
+    let is_ours = |found: &Found| found.bundle.as_ref().is_ok_and(|b| b.manifest().build == *build);
+    folders.chunks(1).flat_map(in_places).filter(is_ours).collect()
 }

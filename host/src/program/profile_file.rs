@@ -2,6 +2,7 @@
 
 use crate::system::lock::Lock;
 use crate::system::shared_file::{Durability, Turn};
+use crate::system::size_limit::explained;
 use frozen_kernels_bundle::profile::{MAX_BYTES, Mistake, Profile};
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -24,7 +25,7 @@ pub enum Error {
     Busy,
     #[error("{0}. Check its path")]
     Read(io::Error),
-    #[error("{0}. It is replaced by a rename, so put it in a folder that can be written")]
+    #[error("{}. It is replaced by a rename, so put it in a folder that can be written", explained(.0))]
     Write(io::Error),
 }
 

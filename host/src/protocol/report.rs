@@ -19,7 +19,7 @@ pub struct Report {
     /// Kernels of a device on WGSL, which are compiled at every start. Known at exit, and counts
     /// those of the first second or so at least.
     pub wgsl: u64,
-    /// How often this start compiled or measured, in CubeCL or in the driver. At 0 it paid for nothing.
+    /// How often this start compiled or measured, or the driver may have. At 0 it paid for nothing.
     pub paid: u64,
     /// The compiled kernels, up to [`Report::MAX_MISSES`].
     pub misses: Vec<Miss>,
@@ -60,6 +60,7 @@ impl Report {
         // A driver that works outside the runtime's folder compiles unseen.
         let compiled = self.driver.compiled.max(self.driver.lost.is_some().into());
         self.paid = self.jit + self.wgsl + self.tuning.measured + self.driver.ptx + compiled;
+        self.paid += self.driver.unwatched;
     }
 
     /// Adds the report of another process, but for the three counts, in which kernels may overlap.
@@ -97,6 +98,7 @@ impl Report {
         self.driver.ptx += driver.ptx;
         self.driver.linked += driver.linked;
         self.driver.compiled += driver.compiled;
+        self.driver.unwatched += driver.unwatched;
         self.driver.lost = self.driver.lost.take().or(driver.lost.clone());
         self.link_seconds += link_seconds;
         self.compile_seconds += compile_seconds;
@@ -117,6 +119,7 @@ impl Report {
         less(&mut self.driver.ptx, earlier.driver.ptx);
         less(&mut self.driver.linked, earlier.driver.linked);
         less(&mut self.driver.compiled, earlier.driver.compiled);
+        less(&mut self.driver.unwatched, earlier.driver.unwatched);
         self.link_seconds = (self.link_seconds - earlier.link_seconds).max(0.0);
         self.compile_seconds = (self.compile_seconds - earlier.compile_seconds).max(0.0);
 
@@ -163,8 +166,14 @@ pub enum Reason {
     OtherArchitecture,
     /// The recording never launched this kernel.
     NotRecorded,
+    /// The kernel's code depends on the card's memory, name or the like, which may differ here.
+    DependsOnCard,
+    /// `ptxas` refused the kernel, so the freeze left it out.
+    NotAssembled,
     /// The driver can load neither the kernel's machine code nor its portable code.
     DriverTooOld,
+    /// The bundle's file could not be opened or read.
+    Unreadable,
     /// The bundle or cache entry failed a check.
     Damaged,
 }
@@ -172,7 +181,7 @@ pub enum Reason {
 impl From<&Mismatch> for Reason {
     fn from(mismatch: &Mismatch) -> Self {
         match mismatch {
-            Mismatch::Build { .. } => Self::OtherBuild,
+            Mismatch::Build { .. } | Mismatch::Code => Self::OtherBuild,
             Mismatch::Cubecl { .. } => Self::OtherCubeclVersion,
             Mismatch::Architecture { .. } => Self::OtherArchitecture,
         }
@@ -187,6 +196,9 @@ impl fmt::Display for Reason {
             Self::OtherBuild => "other build",
             Self::OtherArchitecture => "other architecture",
             Self::NotRecorded => "not recorded",
+            Self::DependsOnCard => "depends on the card",
+            Self::NotAssembled => "not assembled",
+            Self::Unreadable => "unreadable",
             Self::DriverTooOld => "driver too old",
             Self::Damaged => "damaged",
         })
@@ -270,6 +282,9 @@ pub struct DriverUse {
     pub linked: u64,
     /// Files that it wrote because it had to compile. Known only where it uses our folder.
     pub compiled: u64,
+    /// Vulkan kernels that it may have compiled unseen: no bundle brought its files for them, and
+    /// it keeps its cache in a folder that other programs share.
+    pub unwatched: u64,
     /// Why a bundle's driver part was not used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost: Option<String>,

@@ -5,8 +5,8 @@
 //! and whenever the tool calls for the reports of a server. Recorded kernels travel as entries of a
 //! disk cache.
 //!
-//! Each side passes over fields that it does not know. A tool that needs another form of request
-//! writes it under a new number, beside this one. Both sides also leave their versions, in a form
+//! Each side passes over fields that it does not know. The request's file gets a new number when the
+//! tool comes to rely on something that earlier runtimes do not do. Both sides also leave their versions, in a form
 //! that never changes, so that whichever cannot read the other can say what to update.
 
 pub use super::origin::Origin;
@@ -21,7 +21,7 @@ use std::{fs, io};
 
 /// The variable that names the session's folder. It is not meant to be set by hand.
 pub const VARIABLE: &str = "FROZEN_KERNELS_SESSION";
-const REQUEST: &str = "request-1.json";
+const REQUEST: &str = "request-2.json";
 const PROCESS: &str = "process-";
 /// A file with the tool's version, as plain text.
 const TOOL: &str = "tool-version";

@@ -1,7 +1,6 @@
 //! Temporary folders that do not pile up when their process is killed.
 //!
-//! A folder is in use while some process holds the lock on its marker. Forked children share that
-//! lock, so the last of them to leave removes the folder.
+//! A folder is in use while some process holds the lock on its marker.
 
 use crate::lock::{self, Lock};
 use std::fs::{self, File};
@@ -18,7 +17,6 @@ const MARKER: &str = ".frozen-kernels-lock";
 pub struct Scratch {
     dir: PathBuf,
     marker: Option<File>,
-    creator: u32,
 }
 
 impl Scratch {
@@ -32,26 +30,11 @@ impl Scratch {
         let marker = File::create_new(&unnamed)?;
         lock::within(&marker, Duration::ZERO);
         fs::rename(unnamed, dir.path().join(MARKER))?;
-        Ok(Self { dir: dir.keep(), marker: Some(marker), creator: std::process::id() })
-    }
-
-    /// Gives the folder a name that was chosen earlier.
-    pub fn rename(&mut self, to: &Path) -> io::Result<()> {
-        fs::rename(&self.dir, to).map(|()| to.clone_into(&mut self.dir))
+        Ok(Self { dir: dir.keep(), marker: Some(marker) })
     }
 
     pub fn path(&self) -> &Path {
         &self.dir
-    }
-
-    /// Gives the folder up, and removes it unless a forked relative still has it.
-    pub fn leave(mut self) {
-        self.marker = None;
-        match lock_of(&self.dir) {
-            Some(Lock::Held) => {}
-            Some(Lock::Unsupported) if self.creator == std::process::id() => {}
-            _ => std::mem::forget(self),
-        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! needs no lock, and a writer that is killed leaves the file as it was.
 
 use super::lock::{self, Lock};
+use super::{ownership, size_limit};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -38,10 +39,10 @@ impl Turn {
         let _ = fs::remove_file(&draft);
         let mut file = File::create_new(&draft)?;
         if let Ok(earlier) = self.path.metadata() {
-            let _ = file.set_permissions(earlier.permissions());
+            let _ = ownership::inherit(&file, &earlier);
         }
         let mut put_in_place = || {
-            file.write_all(text.as_bytes())?;
+            size_limit::without_signal(|| file.write_all(text.as_bytes()))?;
             if durability == Durability::Synced {
                 file.sync_all()?;
             }
@@ -59,6 +60,16 @@ impl Turn {
         let name = self.path.file_name().unwrap_or_default();
         self.path.with_file_name(OsString::from_iter([".".as_ref(), name, ending.as_ref()]))
     }
+}
+
+/// Puts a whole file at `path`, with the folders above it, for writers that all write the same bytes.
+pub fn put(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut draft =
+        tempfile::Builder::new().suffix(".tmp").make_in(folder, |path| File::create_new(path))?;
+    size_limit::without_signal(|| draft.write_all(bytes))?;
+    draft.persist(path).map(drop).map_err(|error| error.error)
 }
 
 /// Where `path` leads, even if nothing is there yet. So a symbolic link stays one.

@@ -1,13 +1,17 @@
 //! What an adapter supplies: its CubeCL's store, launches and configuration, in this crate's words.
 
 use crate::system::contained;
-use frozen_kernels_bundle::{Key, Parameter, Verdict};
+use frozen_kernels_bundle::{Key, Parameter, Reads, Verdict};
 use std::sync::Arc;
 
 /// One copy of CubeCL, once it takes its kernels from a store that we can fill.
 pub trait Cubecl: Send + Sync {
     /// Calls `launched` before every launch from now on, with a name for [`Self::function_name`].
     fn observe(&self, launched: Box<dyn Fn(&'static str) + Send + Sync>);
+
+    /// Calls `compiling` whenever a thread starts to compile a kernel, and now and then besides.
+    /// Unlike an observer of launches, this cannot be displaced.
+    fn observe_compiling(&self, compiling: Box<dyn Fn() + Send + Sync>);
 
     /// Starts to collect the keys of launches, which slows them until the result is dropped.
     fn trace(&self) -> Box<dyn Trace>;
@@ -20,6 +24,9 @@ pub trait Cubecl: Send + Sync {
 
     /// The compile-time values of the kernel that has just been compiled, if they were asked for.
     fn values_of(&self, entry_point: &str) -> Vec<Parameter>;
+
+    /// What the kernel that has just been compiled may have read of its card.
+    fn reads_of(&self, entry_point: &str) -> Reads;
 
     /// Whether `namespace` holds tuning results.
     fn holds_tunings(&self, namespace: &str) -> bool;
@@ -133,6 +140,8 @@ pub struct Needs {
     pub tuner: Tuner,
     /// Whether [`Cubecl::is_benchmarking`] will be asked.
     pub tells_benchmarks: bool,
+    /// Whether to watch what each kernel reads of its card, which takes signal handlers.
+    pub watches_reads: bool,
     /// Whether a fusion thread waits for its device's thread at each launch.
     pub lockstep: bool,
 }

@@ -22,12 +22,16 @@ impl Cause {
             Error::Io(cause) if cause.kind() == ErrorKind::PermissionDenied => {
                 format!("{label} cannot be read: {error}. Check its permissions")
             }
+            Error::Io(cause) if cause.raw_os_error() == Some(libc::EMFILE) => {
+                format!("{label} cannot be read: {error}. Raise the limit of `ulimit -n`")
+            }
             Error::Io(_) => format!("{label} cannot be read: {error}. Check its file system"),
             _ => format!(
                 "{label} is damaged. Copy or freeze it again; `freeze-kernels verify` shows where"
             ),
         };
-        Self { reason: Reason::Damaged, detail }
+        let is_unreadable = matches!(error, Error::Io(_));
+        Self { reason: if is_unreadable { Reason::Unreadable } else { Reason::Damaged }, detail }
     }
 
     pub fn warn(&self) {

@@ -94,6 +94,7 @@ impl Installation {
         let installation = installation?;
         let installed = INSTALLED.get_or_init(|| installation);
         installed.cubecl.observe(Box::new(|name| installed.launched(name)));
+        installed.cubecl.observe_compiling(Box::new(|| installed.compiling()));
         installed.watch_panics();
         process::at_exit(finish);
         Ok(installed)
@@ -196,6 +197,16 @@ impl Installation {
                 }
             });
         }
+    }
+
+    /// Called when a compilation starts. It makes up for the launches that we were not told of,
+    /// since the program has put an observer of its own in the place of ours.
+    fn compiling(&'static self) {
+        contained(|| {
+            if self.pipeline.watch.catch_up() {
+                self.started.call_once(|| self.start());
+            }
+        });
     }
 
     /// Threads start here and not in `install()`, so that a program can still fork in between.

@@ -2,8 +2,8 @@
 
 use crate::cause::Cause;
 use crate::find::{Bundles, MANY_KERNELS, Shipped};
-use frozen_kernels_bundle::matching::{Best, Fit, Gap};
-use frozen_kernels_bundle::{BlobRef, Bundle, Device, Error, Kernel, Key, Kind};
+use frozen_kernels_bundle::matching::{Absence, Best, Fit, Gap};
+use frozen_kernels_bundle::{BlobRef, Bundle, Device, Error, Kernel, Key, Kind, Reads};
 use frozen_kernels_host::report::Reason;
 
 /// Which of a kernel's images are wanted.
@@ -41,7 +41,7 @@ impl Held<'_> {
             other => other.err(),
         };
         if !device.loads(&self.kernel.portable) {
-            let damage = lost.filter(|cause| cause.reason == Reason::Damaged);
+            let damage = lost.filter(|cause| cause.reason >= Reason::Unreadable);
             return Err(damage.unwrap_or_else(|| self.too_new(device, "it is not used")));
         }
         let code = self.bundle.read(&self.kernel.portable.blob).map_err(|e| self.damaged(&e))?;
@@ -99,9 +99,29 @@ pub fn fit<'a>(shipped: &'a Shipped, device: &'a Device) -> Result<Fit<'a>, Caus
 
 fn held<'a>(shipped: &'a Shipped, device: &'a Device, key: Key) -> Result<Held<'a>, Cause> {
     let (fit, label) = (fit(shipped, device)?, &*shipped.label);
-    let entry = fit.entry(Kind::KERNEL, key).ok_or_else(|| why_absent(label, fit, device))?;
-    let kernel = fit.bundle.kernel(&entry).map_err(|error| Cause::damaged(label, &error))?;
+    let kernel = fit.kernel(key).map_err(|absence| match absence {
+        Absence::NotListed => why_absent(label, fit, device),
+        Absence::OtherCard(reads) => depends_on_card(label, &reads),
+        Absence::Unassembled => not_assembled(label),
+        Absence::Unreadable(error) => Cause::damaged(label, &error),
+    })?;
     Ok(Held { label, bundle: fit.bundle, kernel })
+}
+
+fn depends_on_card(label: &str, reads: &Reads) -> Cause {
+    let detail = format!(
+        "its code may depend on the card's {reads}, and {label} does not have it for this card's. \
+         Freeze on this card with --target cuda or --target vulkan, or pass such values to the \
+         kernel as arguments"
+    );
+    Cause { reason: Reason::DependsOnCard, detail }
+}
+
+fn not_assembled(label: &str) -> Cause {
+    let detail = format!(
+        "ptxas refused it, so {label} leaves it out. Freeze with a newer --driver or another ptxas"
+    );
+    Cause { reason: Reason::NotAssembled, detail }
 }
 
 /// Why a bundle that fits `device` lacks a kernel.
@@ -145,6 +165,18 @@ pub fn image<'a>(
         }
     }
     holders.sort_by_key(|(_, held)| Best::of(&held.kernel, device));
+    // Any bundle's machine code is better than the first one's portable code.
+    let mut losses = Vec::new();
+    for (shipped, held) in &holders {
+        match held.machine_image(device, form) {
+            Ok(Some(image)) => {
+                losses.iter().for_each(Cause::warn);
+                return Ok((shipped, image));
+            }
+            Ok(None) => {}
+            Err(cause) => losses.push(cause),
+        }
+    }
     for (shipped, held) in holders {
         match held.image(device, form) {
             Ok(image) => return Ok((shipped, image)),

@@ -67,7 +67,7 @@ impl Plan {
             false => Values::Unwanted,
         };
         let tells_benchmarks = has_profile || self.settings.on_event.is_some();
-        Needs { values, tuner: Tuner::Unchanged, tells_benchmarks, lockstep }
+        Needs { values, tuner: Tuner::Unchanged, tells_benchmarks, watches_reads: false, lockstep }
     }
 
     fn is_cheap_to_log(&self) -> bool {

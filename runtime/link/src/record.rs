@@ -41,7 +41,13 @@ impl Recording {
 
     pub fn needs(&self, lockstep: bool) -> Needs {
         let tuner = if self.is_simulated { Tuner::Exhaustive } else { Tuner::Thorough };
-        Needs { values: Values::Required, tuner, tells_benchmarks: false, lockstep }
+        Needs {
+            values: Values::Required,
+            tuner,
+            tells_benchmarks: false,
+            watches_reads: true,
+            lockstep,
+        }
     }
 }
 

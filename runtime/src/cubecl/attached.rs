@@ -3,11 +3,11 @@
 use super::describe::Descriptions;
 use super::launches::{self, LaunchTrace};
 use super::store::InMemory;
-use super::{backend, benchmarks, config, lockstep, names, rival, tuning};
+use super::{backend, benchmarks, card_reads, config, lockstep, names, rival, tuning};
 use crate::error::Error;
 use crate::version;
 use cubecl_server::config::CubeClRuntimeConfig;
-use frozen_kernels_bundle::{BuildId, Parameter, Verdict};
+use frozen_kernels_bundle::{BuildId, Parameter, Reads, Verdict};
 use frozen_kernels_host::session::Runtime;
 use frozen_kernels_link::Program;
 use frozen_kernels_link::adapter::{Cubecl, Exit, Needs, Rival, Store, Trace};
@@ -53,6 +53,9 @@ impl Program for Untouched {
     fn take_over(self, needs: Needs) -> Result<(Arc<dyn Cubecl>, Arc<dyn Store>), Error> {
         backend::introduce(config::own_folder().as_deref());
         let config::Adopted { was_caching, descriptions } = config::adopt(self.config, needs)?;
+        if needs.watches_reads {
+            card_reads::start_watching();
+        }
         let benchmarks = needs.tells_benchmarks.then(benchmarks::probe).flatten();
         let attached = Attached { descriptions, benchmarks, is_in_lockstep: needs.lockstep };
         Ok((Arc::new(attached), Arc::new(InMemory::take_over(was_caching))))
@@ -76,6 +79,10 @@ impl Cubecl for Attached {
         }));
     }
 
+    fn observe_compiling(&self, compiling: Box<dyn Fn() + Send + Sync>) {
+        launches::observe_compiling(compiling);
+    }
+
     fn trace(&self) -> Box<dyn Trace> {
         Box::new(LaunchTrace::start())
     }
@@ -90,6 +97,10 @@ impl Cubecl for Attached {
 
     fn values_of(&self, entry_point: &str) -> Vec<Parameter> {
         self.descriptions.map(|log| log.take(entry_point)).unwrap_or_default()
+    }
+
+    fn reads_of(&self, entry_point: &str) -> Reads {
+        card_reads::of(entry_point).unwrap_or_else(Reads::unwatched)
     }
 
     fn holds_tunings(&self, namespace: &str) -> bool {

@@ -23,7 +23,9 @@ const KEY: u8 = 7;
 static STORE: LazyLock<InMemory> = LazyLock::new(|| {
     CubeClRuntimeConfig::set(CubeClRuntimeConfig::default());
     let (values, tuner) = (Values::Unwanted, Tuner::Unchanged);
-    config::adopt(None, Needs { values, tuner, tells_benchmarks: false, lockstep: false }).unwrap();
+    let (tells_benchmarks, watches_reads, lockstep) = (false, false, false);
+    let needs = Needs { values, tuner, tells_benchmarks, watches_reads, lockstep };
+    config::adopt(None, needs).unwrap();
     InMemory::take_over(false)
 });
 

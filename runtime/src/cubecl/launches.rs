@@ -1,10 +1,12 @@
-//! CubeCL's hooks on launches.
+//! CubeCL's hooks on launches and compilations.
 
+use cubecl_ir::pliron::context::{CONTEXT_REGISTRATIONS, ContextRegistration};
+use cubecl_ir::pliron::linkme;
 use cubecl_server::launched::LaunchedKernels;
 use cubecl_server::logging::{LaunchObservation, LaunchObserver};
 use frozen_kernels_bundle::Key;
 use frozen_kernels_link::adapter::Trace;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 struct Observer(Box<dyn Fn(&'static str) + Send + Sync>);
 
@@ -18,6 +20,22 @@ impl LaunchObserver for Observer {
 pub fn observe(launched: Box<dyn Fn(&'static str) + Send + Sync>) {
     // Never ended: ending it would also remove an observer that the program has put on top.
     std::mem::forget(LaunchObservation::new(Arc::new(Observer(launched))));
+}
+
+static COMPILING: OnceLock<Box<dyn Fn() + Send + Sync>> = OnceLock::new();
+
+/// CubeCL makes a context of `pliron` for each kernel that it compiles, and `pliron` then calls this.
+#[linkme::distributed_slice(CONTEXT_REGISTRATIONS)]
+#[linkme(crate = linkme)]
+static AT_NEW_CONTEXT: ContextRegistration = |_| {
+    if let Some(compiling) = COMPILING.get() {
+        compiling();
+    }
+};
+
+/// Calls `compiling` at the start of every compilation from now on, and at each thread's first launch.
+pub fn observe_compiling(compiling: Box<dyn Fn() + Send + Sync>) {
+    COMPILING.get_or_init(|| compiling);
 }
 
 pub struct LaunchTrace(LaunchedKernels);

@@ -6,6 +6,8 @@
 mod attached;
 mod backend;
 mod benchmarks;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod card_reads;
 mod config;
 #[cfg(test)]
 mod contracts;
@@ -17,5 +19,15 @@ mod placeholder;
 mod rival;
 mod store;
 mod tuning;
+
+/// Elsewhere no kernel is watched.
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+mod card_reads {
+    pub fn start_watching() {}
+
+    pub fn of(_entry_point: &str) -> Option<frozen_kernels_bundle::Reads> {
+        None
+    }
+}
 
 pub use attached::Untouched;

@@ -10,6 +10,13 @@ use frozen_kernels_link::backend::Measured;
 /// The start of the versions that this package serves.
 pub const SERVED: &str = "0.11.";
 
+/// Whether CubeCL marks the thread that benchmarks, and not the whole process.
+pub const MARKS_BENCHMARKS_BY_THREAD: bool = true;
+
+/// Whether a card's properties hold the size of its L2 cache.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub const REPORTS_L2_CACHE: bool = false;
+
 /// The runtime that a table of measurements names, and what it says of the device:
 /// `autotune/<version>/device-<type>-<ordinal>-<runtime>/<tuner>` or
 /// `throughput/<version>/<probe>/<runtime>_<device>`. A program may name its tuners otherwise.

@@ -4,7 +4,8 @@ mod version;
 
 pub use version::{Arch, DriverVersion, ParseError, PtxVersion, PtxasVersion};
 
-use crate::{CardSet, Error, limits};
+use crate::reads::are_known_equal;
+use crate::{CardProperty, CardSet, Error, Reads, limits};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -15,9 +16,32 @@ pub struct Card {
     pub name: String,
     /// Its streaming multiprocessors. A kernel can read this number while it is compiled.
     pub sm_count: u32,
+    /// Its memory in bytes. Hosts of one model differ in it, so only an attached card's is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
+    /// Its L2 cache in bytes, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub l2_cache: Option<u32>,
 }
 
 impl Card {
+    /// A card whose sizes are not known.
+    pub fn new(name: impl Into<String>, sm_count: u32) -> Self {
+        Self { name: name.into(), sm_count, memory: None, l2_cache: None }
+    }
+
+    /// Those of `reads` in which `other` is not known to equal this card.
+    pub fn differences(&self, other: &Self, reads: &Reads) -> Reads {
+        let Self { name, sm_count, memory, l2_cache } = self;
+        reads.unequal(|property| match property {
+            CardProperty::SmCount => *sm_count == other.sm_count,
+            CardProperty::Name => *name == other.name,
+            CardProperty::Memory => are_known_equal(*memory, other.memory),
+            CardProperty::L2Cache => are_known_equal(*l2_cache, other.l2_cache),
+            CardProperty::PciAddress => false,
+        })
+    }
+
     /// CubeCL takes an sm_75 card named GTX to have no tensor cores, and compiles accordingly.
     #[doc(hidden)]
     pub fn lacks_tensor_cores(&self, arch: Arch) -> bool {
@@ -66,7 +90,7 @@ impl Device {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { arch, card: Card { name, sm_count }, driver, .. } = self;
+        let Self { arch, card: Card { name, sm_count, .. }, driver, .. } = self;
         write!(f, "{arch} ({name}, {sm_count} SMs, CUDA {driver})")
     }
 }

@@ -166,6 +166,13 @@ impl PtxVersion {
         Some(Self(major.checked_mul(10)?.checked_add(minor)?))
     }
 
+    /// `ptx` with this version in place of the one that it declares.
+    pub fn declared_in(self, ptx: &[u8]) -> Vec<u8> {
+        let Some(declared) = Self::of(ptx) else { return ptx.to_vec() };
+        let directive = |version| format!(".version {version}");
+        String::from_utf8_lossy(ptx).replacen(&directive(declared), &directive(self), 1).into()
+    }
+
     /// The oldest driver that loads this version, if it is a known one.
     pub fn oldest_driver(self) -> Option<DriverVersion> {
         PTX_SINCE.iter().find(|(_, ptx)| *ptx >= self).map(|(since, _)| *since)

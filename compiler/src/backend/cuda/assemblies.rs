@@ -84,7 +84,7 @@ impl Assemblies {
     fn in_earlier_form(&self, manifest: &Manifest, key: Key) -> Option<Finished> {
         let build = BuildId::new(format!("ptxas {} {}", self.ptxas, OPTIONS.join(" ")).as_bytes());
         let mut manifest = Manifest { build, ..manifest.clone() };
-        super::cards::name_cards(&mut manifest.platform, &[]);
+        super::cards::name_cards(&mut manifest.platform, []);
         let cache = Cache::new(&self.dir, cache::DEFAULT_LIMIT);
         let entry = cache.kernel(&cache.shelf(manifest), key)?;
         let kernel = entry.whole_kernel(&entry.find(Kind::KERNEL, key).next()?).ok()?;
@@ -92,6 +92,7 @@ impl Assemblies {
             portable: kernel.portable.blob,
             machine: kernel.machine,
             resources: kernel.resources,
+            refusal: None,
             assembly_time: Duration::from_micros(u64::from_le_bytes(
                 kernel.launch.try_into().ok()?,
             )),
@@ -107,6 +108,7 @@ fn decode(mut file: &[u8], key: Key) -> Option<Finished> {
         portable: record.ptx.unpack(),
         machine: Some(Code { blob: record.cubin.unpack(), oldest_driver: record.oldest_driver }),
         resources: record.resources,
+        refusal: None,
         assembly_time: record.took,
     })
 }

@@ -3,11 +3,10 @@
 use crate::Error;
 use frozen_kernels_bundle::cuda::{Arch, Card, DriverVersion};
 use frozen_kernels_bundle::profile::Model;
-use frozen_kernels_bundle::{Platform, limits};
+use frozen_kernels_bundle::{CardProperty, Platform, Reads, limits};
 use serde::Serialize;
-use std::collections::HashSet;
 
-/// They also differ in what divides them.
+/// The witnesses' numbers of SMs, which also differ in what divides them.
 pub const WITNESS_SMS: [u32; 2] = [3, 640];
 
 /// Cards of one architecture that share a bundle.
@@ -32,6 +31,9 @@ pub struct CardSpec {
     pub sms: u32,
     /// Its memory.
     pub memory_mib: u64,
+    /// Its L2 cache in bytes, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub l2_cache: Option<u32>,
     /// The shared memory that a block can opt in to, in bytes.
     pub shared_memory: u32,
     /// The oldest driver that its bundles serve.
@@ -39,9 +41,20 @@ pub struct CardSpec {
 }
 
 impl CardSpec {
-    /// The card as a manifest names it.
+    /// The card as a program meets it on the stand-in.
     pub fn card(&self) -> Card {
-        Card { name: self.name.clone(), sm_count: self.sms }
+        let (memory, l2_cache) = (Some(self.memory_mib << 20), Some(self.l2_cache.unwrap_or(0)));
+        Card { memory, l2_cache, ..Card::new(&self.name, self.sms) }
+    }
+
+    /// The card as a bundle names it, with only what also holds for the real one.
+    pub(crate) fn real_card(&self) -> Card {
+        Card { l2_cache: self.l2_cache, ..Card::new(&self.name, self.sms) }
+    }
+
+    /// Whether the stand-in shows a kernel that has `reads` the same as both cards.
+    pub(crate) fn looks_like(&self, other: &Self, reads: &Reads) -> bool {
+        self == other || self.card().differences(&other.card(), reads).is_empty()
     }
 
     pub(crate) fn model(&self) -> Model {
@@ -65,8 +78,8 @@ impl CardSpec {
 }
 
 impl Simulated {
-    /// Made-up cards with far fewer and far more SMs than any real one. Recording as them shows which
-    /// kernels of an architecture do not depend on that count.
+    /// Made-up cards with far fewer and far more SMs than any real one. Recording as them shows
+    /// whether the program chooses its kernels by that count.
     pub(crate) fn witnesses(&self) -> Vec<CardSpec> {
         let first = &self.cards[0];
         let kind = if first.is_gtx() { "GTX" } else { "card" };
@@ -82,25 +95,31 @@ impl Simulated {
     pub(crate) fn include(&mut self, model: &Model) {
         let Model::Cuda { name, arch, sm_count } = model.clone() else { return };
         let first = &self.cards[0];
-        let card = CardSpec { name, sms: sm_count, ..first.clone() };
+        let card = CardSpec { name, sms: sm_count, l2_cache: None, ..first.clone() };
         let belongs = self.is_architecture && arch == first.arch && card.is_gtx() == first.is_gtx();
         let is_new = self.cards.iter().all(|known| known.model() != *model);
-        let has_room = self.cards.len() + WITNESS_SMS.len() < limits::CARDS.max as usize;
+        let has_room = self.cards.len() < limits::CARDS.max as usize;
         if belongs && is_new && has_room && sm_count > 0 && !card.name.contains(char::is_control) {
             self.cards.push(card);
         }
     }
 
-    /// The first card with each SM count.
-    pub(crate) fn distinct_cards(&self) -> Vec<CardSpec> {
-        let mut counts = HashSet::new();
-        self.cards.iter().filter(|card| counts.insert(card.sms)).cloned().collect()
+    /// The first card of each kind, where kinds differ in their number of SMs or in one of `reads`.
+    pub(crate) fn distinct_cards(&self, reads: &Reads) -> Vec<CardSpec> {
+        let reads = Reads::from_iter(reads.iter().chain([CardProperty::SmCount]));
+        let mut kinds = Vec::<CardSpec>::new();
+        for card in &self.cards {
+            if !kinds.iter().any(|kind| kind.looks_like(card, &reads)) {
+                kinds.push(card.clone());
+            }
+        }
+        kinds
     }
 }
 
 /// Makes these the cards of a platform that was recorded on the stand-in.
-pub fn name_cards(platform: &mut Platform, cards: &[CardSpec]) {
+pub fn name_cards(platform: &mut Platform, cards: impl IntoIterator<Item = Card>) {
     if let Platform::Cuda(platform) = platform {
-        platform.cards = cards.iter().map(CardSpec::card).collect();
+        platform.cards = cards.into_iter().collect();
     }
 }

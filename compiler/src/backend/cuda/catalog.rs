@@ -35,6 +35,7 @@ pub struct KnownCard {
     pub arch: Arch,
     pub sms: u32,
     pub memory_mib: u64,
+    pub l2_cache: Option<u32>,
     pub aliases: Vec<String>,
 }
 
@@ -65,7 +66,7 @@ impl Catalog {
     fn cards_where(&self, wanted: impl Fn(&KnownCard) -> bool) -> Vec<CardSpec> {
         let spec = |card: &KnownCard| {
             let known = self.architecture(card.arch).expect("each card's architecture is listed");
-            known.card(card.name.clone(), card.sms, card.memory_mib)
+            known.card(card)
         };
         self.cards.iter().filter(|card| wanted(card)).map(spec).collect()
     }
@@ -105,8 +106,17 @@ impl Catalog {
 }
 
 impl Architecture {
-    fn card(&self, name: String, sms: u32, memory_mib: u64) -> CardSpec {
+    fn card(&self, card: &KnownCard) -> CardSpec {
+        let KnownCard { ref name, sms, memory_mib, l2_cache, .. } = *card;
         let Self { arch, shared_memory, oldest_driver, default_sms: _ } = *self;
-        CardSpec { name, arch, sms, memory_mib, shared_memory, oldest_driver }
+        CardSpec {
+            name: name.clone(),
+            arch,
+            sms,
+            memory_mib,
+            l2_cache,
+            shared_memory,
+            oldest_driver,
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::cards::{CardSpec, Simulated};
 use super::catalog::{CATALOG, DEFAULT_MEMORY_MIB};
 use crate::Error;
 use crate::toml_file::{TomlFile, Word};
-use frozen_kernels_bundle::cuda::DriverVersion;
+use frozen_kernels_bundle::cuda::{Card, DriverVersion};
 use frozen_kernels_host::probe::cuda::Attached;
 use serde::Deserialize;
 use std::path::Path;
@@ -17,13 +17,14 @@ struct Fields {
     arch: Spanned<Word>,
     sms: Spanned<u32>,
     memory_mib: Option<u32>,
+    l2_cache: Option<u32>,
     shared_memory: Option<u32>,
     oldest_driver: Option<Spanned<Word>>,
 }
 
 pub(crate) fn read(path: &Path) -> Result<Simulated, Error> {
     let file = TomlFile::read(path)?;
-    let Fields { name, arch: arch_word, sms, memory_mib, shared_memory, oldest_driver } =
+    let Fields { name, arch: arch_word, sms, memory_mib, l2_cache, shared_memory, oldest_driver } =
         file.parse()?;
     let arch = file.value(&arch_word, str::parse)?;
     if !(1..=200).contains(&name.get_ref().len()) || name.get_ref().contains(char::is_control) {
@@ -45,6 +46,7 @@ pub(crate) fn read(path: &Path) -> Result<Simulated, Error> {
         arch,
         sms: sms.into_inner(),
         memory_mib: memory_mib.map_or(DEFAULT_MEMORY_MIB, u64::from),
+        l2_cache,
         shared_memory: shared_memory
             .or(known.map(|k| k.shared_memory))
             .ok_or_else(|| needs("shared_memory"))?,
@@ -59,8 +61,11 @@ pub(crate) fn read(path: &Path) -> Result<Simulated, Error> {
 impl CardSpec {
     /// An attached card. Serialised as TOML, it is that card's target file.
     pub fn attached(attached: &Attached, driver: DriverVersion) -> Self {
-        let Attached { arch, card, shared_memory, memory_mib } = attached.clone();
+        let Attached { arch, card, shared_memory } = attached.clone();
+        let Card { name, sm_count: sms, memory, l2_cache } = card;
+        let memory_mib = memory.map_or(DEFAULT_MEMORY_MIB, |bytes| bytes >> 20);
+        let l2_cache = l2_cache.filter(|&bytes| bytes > 0);
         let oldest_driver = CATALOG.architecture(arch).map_or(driver, |known| known.oldest_driver);
-        Self { name: card.name, arch, sms: card.sm_count, memory_mib, shared_memory, oldest_driver }
+        Self { name, arch, sms, memory_mib, l2_cache, shared_memory, oldest_driver }
     }
 }

@@ -74,10 +74,15 @@ impl<'a> Toolkit<'a> {
         run()
     }
 
-    /// `None` if `ptxas` refuses the module, which the driver may still take.
-    fn assemble(&self, ptxas: &Ptxas, name: &str, ptx: &[u8]) -> Result<Option<Cubin>, Error> {
+    /// The inner error is what `ptxas` says if it refuses the module.
+    fn assemble(
+        &self,
+        ptxas: &Ptxas,
+        name: &str,
+        ptx: &[u8],
+    ) -> Result<Result<Cubin, String>, Error> {
         let error = match self.run_persistently(ptxas, ptx) {
-            Ok(cubin) => return Ok(Some(cubin)),
+            Ok(cubin) => return Ok(Ok(cubin)),
             Err(error) => error,
         };
         // Ctrl-C reaches ptxas too.
@@ -85,14 +90,16 @@ impl<'a> Toolkit<'a> {
             return Err(Error::Interrupted);
         }
         if let ptxas::Error::Refused(_) = error {
-            self.warn(format!("{name} keeps its PTX alone, for the driver to compile: {error}"));
-            return Ok(None);
+            return Ok(Err(error.to_string()));
         }
         Err(match fault_of(&error) {
             Some(ErrorKind::Interrupted) => {
                 Error::PtxasKilled { kernel: name.into(), cause: error }
             }
             Some(ErrorKind::StorageFull) => Error::TemporaryFolderFull,
+            Some(ErrorKind::FileTooLarge) => {
+                Error::io("assemble", name.as_ref())(ErrorKind::FileTooLarge.into())
+            }
             _ => error.into(),
         })
     }
@@ -131,7 +138,10 @@ impl Toolchain for Toolkit<'_> {
         }
 
         let unassembled = Finished::as_recorded(kernel)?;
-        let Some(cubin) = self.assemble(ptxas, &kernel.name, &ptx)? else { return Ok(unassembled) };
+        let cubin = match self.assemble(ptxas, &kernel.name, &ptx)? {
+            Ok(cubin) => cubin,
+            Err(refusal) => return Ok(Finished { refusal: Some(refusal), ..unassembled }),
+        };
         let blob = Blob::compress(&cubin.image, Effort::Best).map_err(in_kernel())?;
         let finished = Finished {
             machine: Some(Code { blob, oldest_driver: Some(cubin.oldest_driver) }),

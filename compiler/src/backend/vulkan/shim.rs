@@ -8,7 +8,6 @@ use frozen_kernels_host::probe;
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
-use std::time::SystemTime;
 
 const FRONT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/radv_front.so"));
 
@@ -43,8 +42,7 @@ pub fn set_up(radeon: &Radeon, dir: &Path) -> Result<Vec<(&'static str, OsString
 /// What a run has left in that folder.
 #[derive(Debug, Default)]
 pub struct Traces {
-    pub first_launch: Option<SystemTime>,
-    has_read: bool,
+    pub has_read: bool,
     /// Why RADV did not load.
     unloadable: Option<String>,
 }
@@ -52,7 +50,6 @@ pub struct Traces {
 impl Traces {
     pub fn read(dir: &Path) -> Self {
         Self {
-            first_launch: dir.join("launched").metadata().and_then(|it| it.modified()).ok(),
             has_read: dir.join("read").exists(),
             unloadable: fs::read_to_string(dir.join("unloadable")).ok(),
         }

@@ -17,6 +17,7 @@ const NOT_FOUND: c_int = 500;
 
 // Values of CUdevice_attribute.
 const MULTIPROCESSOR_COUNT: c_int = 16;
+const L2_CACHE_SIZE: c_int = 38;
 const CAPABILITY_MAJOR: c_int = 75;
 const CAPABILITY_MINOR: c_int = 76;
 const SHARED_MEMORY_OPT_IN: c_int = 97;
@@ -34,8 +35,6 @@ pub struct Attached {
     pub card: Card,
     /// The shared memory that a block can opt in to, in bytes.
     pub shared_memory: u32,
-    /// Its memory, in MiB.
-    pub memory_mib: u64,
 }
 
 /// The loaded driver library.
@@ -155,9 +154,10 @@ impl Driver {
             card: Card {
                 name: CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned(),
                 sm_count: attribute(MULTIPROCESSOR_COUNT)?,
+                memory: Some(memory as u64),
+                l2_cache: Some(attribute(L2_CACHE_SIZE).unwrap_or(0)),
             },
             shared_memory: attribute(SHARED_MEMORY_OPT_IN)?,
-            memory_mib: memory as u64 >> 20,
         })
     }
 }

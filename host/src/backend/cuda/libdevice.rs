@@ -110,6 +110,11 @@ impl Carried {
         folder_name(self.0)
     }
 
+    /// The place that it has once it is written out below `folder`.
+    pub fn below(self, folder: &Path) -> Shipped {
+        Shipped { root: folder.join(self.folder()), checksum: self.0 }
+    }
+
     /// Known without reading it.
     pub fn fingerprint(self) -> Fingerprint {
         fingerprint_of(self.0)

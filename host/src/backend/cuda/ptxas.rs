@@ -2,6 +2,7 @@
 
 use crate::lifeline::Lifeline;
 use crate::scratch::{self, Scratch};
+use crate::size_limit;
 use frozen_kernels_bundle::Resources;
 use frozen_kernels_bundle::cuda::{DriverVersion, PtxVersion, PtxasVersion};
 use std::path::{Path, PathBuf};
@@ -18,7 +19,7 @@ pub const OPTIONS: [&str; 4] = ["--verbose", "-o", "kernel.cubin", "kernel.ptx"]
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
-    #[error("cannot run {}: {cause}", path.display())]
+    #[error("cannot run {}: {}", path.display(), size_limit::explained(cause))]
     Run { path: PathBuf, cause: io::Error },
     #[error("{} does not print the version of ptxas", .0.display())]
     NotPtxas(PathBuf),
@@ -116,7 +117,7 @@ impl Ptxas {
 
         let dir = Scratch::new(scratch, scratch::HIDDEN).map_err(run)?;
         let file = |name| dir.path().join(name);
-        fs::write(file("kernel.ptx"), ptx).map_err(run)?;
+        size_limit::without_signal(|| fs::write(file("kernel.ptx"), ptx)).map_err(run)?;
         let started = Instant::now();
         let status = self.run(target, dir.path(), stop).map_err(run)?.ok_or(Error::Stopped)?;
         let took = started.elapsed();
@@ -124,6 +125,10 @@ impl Ptxas {
         let log = String::from_utf8_lossy(&fs::read(file("log")).map_err(run)?).into_owned();
         if scratch::is_full(dir.path()) {
             return Err(run(io::ErrorKind::StorageFull.into()));
+        }
+        #[cfg(unix)]
+        if std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGXFSZ) {
+            return Err(run(io::ErrorKind::FileTooLarge.into()));
         }
         // A shell in front of ptxas turns a signal into a code above 128, and ptxas's own is 255.
         let was_killed = status.code().is_none_or(|code| (129..=192).contains(&code));
@@ -167,14 +172,12 @@ impl Ptxas {
 
     /// `ptx` with its `.version` lowered to one that this `ptxas` reads, and the oldest driver for
     /// that version. Lowering is safe: `ptxas` refuses an instruction that the version lacks.
-    fn within_reach(&self, ptx: &[u8]) -> (String, Option<DriverVersion>) {
-        let text = String::from_utf8_lossy(ptx);
+    fn within_reach(&self, ptx: &[u8]) -> (Vec<u8>, Option<DriverVersion>) {
         match (PtxVersion::of(ptx), self.version.release().newest_ptx()) {
             (Some(declared), Some(newest)) if declared > newest => {
-                let line = |version| format!(".version {version}");
-                (text.replacen(&line(declared), &line(newest), 1), newest.oldest_driver())
+                (newest.declared_in(ptx), newest.oldest_driver())
             }
-            (declared, _) => (text.into_owned(), declared.and_then(PtxVersion::oldest_driver)),
+            (declared, _) => (ptx.to_vec(), declared.and_then(PtxVersion::oldest_driver)),
         }
     }
 }

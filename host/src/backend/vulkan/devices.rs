@@ -27,7 +27,8 @@ pub fn devices_with_options() -> Vec<(Device, Options)> {
                 let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut driver);
                 instance.get_physical_device_properties2(handle, &mut chain);
             }
-            (device(&properties, &driver), Options::of(&instance, handle, &properties))
+            let memory = instance.get_physical_device_memory_properties(handle);
+            (device(&properties, &driver, &memory), Options::of(&instance, handle, &properties))
         };
         let devices: Vec<_> = handles.into_iter().map(describe).collect();
         instance.destroy_instance(None);
@@ -57,6 +58,7 @@ pub const SHIM: &str = "FREEZE_KERNELS_SHIM";
 fn device(
     device: &vk::PhysicalDeviceProperties,
     driver: &vk::PhysicalDeviceDriverProperties,
+    memory: &vk::PhysicalDeviceMemoryProperties,
 ) -> Device {
     let text = |field: Result<&CStr, _>| field.unwrap_or_default().to_string_lossy().into_owned();
     let version = text(driver.driver_info_as_c_str());
@@ -66,11 +68,14 @@ fn device(
         _ => Family::Other,
     };
     let cpu = (device.device_type == vk::PhysicalDeviceType::CPU).then(cpu);
+    let heaps = memory.memory_heaps_as_slice().iter();
+    let local_heaps = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
     Device {
         name: text(device.device_name_as_c_str()),
         vendor: device.vendor_id,
         id: device.device_id,
         properties: None,
+        memory: local_heaps.map(|heap| heap.size).max(),
         driver: Driver { family, version, uuid: device.pipeline_cache_uuid, cpu },
     }
 }

@@ -9,6 +9,13 @@ use frozen_kernels_link::backend::Measured;
 /// The start of the versions that this package serves.
 pub const SERVED: &str = "0.12.";
 
+/// Whether CubeCL marks the thread that benchmarks, and not the whole process.
+pub const MARKS_BENCHMARKS_BY_THREAD: bool = false;
+
+/// Whether a card's properties hold the size of its L2 cache.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub const REPORTS_L2_CACHE: bool = true;
+
 /// The runtime that a table of measurements names, and what it says of the device:
 /// `autotune/<version>/<layout>/<runtime>_<code>_<name>_par<units>/<tuner>` or
 /// `throughput/<version>/<probe>/<runtime>_<code>_<name>_mem<bytes>_par<units>`.

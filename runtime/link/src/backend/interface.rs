@@ -5,6 +5,7 @@ use crate::matching::{Form, Image};
 use frozen_kernels_bundle::{Blob, BuildId, Code, Device, Effort, Error, Kernel, Key, Platform};
 use frozen_kernels_host::cache::{Cache, Shelf};
 use frozen_kernels_host::report::Report;
+use frozen_kernels_host::session::Origin;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -155,10 +156,16 @@ pub trait Backend: Send + Sync {
         Form::Best
     }
 
+    /// Makes `image` what this machine's driver would have been handed by JIT, if it is not.
+    fn adapt(&self, _image: &mut Image) {}
+
     /// Called just before CubeCL gets `image` for the asking device. False if its driver refuses it.
     fn accepts(&self, _device: &Device, _image: &Image) -> bool {
         true
     }
+
+    /// Called once CubeCL has got a kernel from a bundle or the disk cache.
+    fn note_loaded(&self, _origin: Origin) {}
 
     /// Whether a bundle holds kernels whose table cannot be told before the program opens its device.
     fn awaits_a_device(&self) -> bool {
@@ -170,7 +177,7 @@ pub trait Backend: Send + Sync {
         false
     }
 
-    /// Called at the first launch of a kernel that no source holds for `table`.
+    /// Called before CubeCL compiles a kernel for `table`.
     fn before_compiling(&self, _table: &Table) {}
 
     /// The disk cache's form of a kernel that has just been compiled.
@@ -230,9 +237,21 @@ pub trait Backend: Send + Sync {
 
 /// `devices` without repeats.
 pub(super) fn distinct(devices: impl IntoIterator<Item = Device>) -> Vec<Device> {
+    first_of_each(devices, Device::eq)
+}
+
+/// The first of each model among `devices`. One model's measurements hold whatever its memory.
+pub(super) fn distinct_models(devices: impl IntoIterator<Item = Device>) -> Vec<Device> {
+    first_of_each(devices, |a, b| a.platform().was_made_on(b))
+}
+
+fn first_of_each(
+    devices: impl IntoIterator<Item = Device>,
+    are_alike: impl Fn(&Device, &Device) -> bool,
+) -> Vec<Device> {
     let mut kinds = Vec::new();
     for device in devices {
-        if !kinds.contains(&device) {
+        if !kinds.iter().any(|kind| are_alike(kind, &device)) {
             kinds.push(device);
         }
     }

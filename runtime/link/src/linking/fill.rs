@@ -1,5 +1,6 @@
 //! Filling a placeholder when CubeCL reads it. This runs on the device's thread.
 
+use super::guards;
 use super::routes::{Route, Routes};
 use super::sources::Sources;
 use crate::find::Shipped;
@@ -9,20 +10,13 @@ use crate::report::Tally;
 use crate::strict::Strict;
 use crate::system::lock;
 use frozen_kernels_bundle::matching::Fit;
-use frozen_kernels_bundle::{Device, Key, Kind};
+use frozen_kernels_bundle::{Device, Key, Kind, Reads};
 use frozen_kernels_host::cache::Shelf;
 use frozen_kernels_host::report::Reason;
 use frozen_kernels_host::session::Origin;
-use std::cell::RefCell;
-use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
-
-thread_local! {
-    /// The kernels whose guards this thread has read in vain, and which CubeCL now compiles.
-    static COMPILING: RefCell<HashSet<Key>> = RefCell::default();
-}
 
 pub struct Filler {
     sources: Arc<Sources>,
@@ -59,15 +53,22 @@ impl Filler {
         let device = route.backend.asking_device(&route.table)?;
 
         let best = self.hands_over_machine_code.then(|| route.backend.form());
-        let shipped = best.into_iter().chain([Form::Portable]).find_map(|form| {
-            let (image, shipped) = self.find(route, &device, key, form)?;
+        let handed_over = best.into_iter().chain([Form::Portable]).find_map(|form| {
+            let (mut image, shipped) = self.find(route, &device, key, form)?;
+            route.backend.adapt(&mut image);
             route.backend.codec().write(&image.launch, &image.code, out)?;
             route.backend.accepts(&device, &image).then_some(shipped)
-        })?;
+        });
+        let Some(shipped) = handed_over else {
+            route.backend.before_compiling(&route.table);
+            return None;
+        };
+        let origin = if shipped.is_some() { Origin::Bundle } else { Origin::Disk };
+        route.backend.note_loaded(origin);
 
         shipped.inspect(|shipped| _ = shipped.used.fetch_add(1, Ordering::Relaxed));
         let mut counts = self.tally.counts();
-        counts.loaded(key, if shipped.is_some() { Origin::Bundle } else { Origin::Disk });
+        counts.loaded(key, origin);
         counts.met(&device);
         counts.linking += started.elapsed();
         Some(())
@@ -79,9 +80,11 @@ impl Filler {
     /// After a miss CubeCL compiles, and reads the guard again to store its result. If it then finds
     /// a valid value, it leaves that in place, and keeps its own code to the one card.
     pub fn fill_guard(&self, route: &Route, key: Key, out: &mut [u8]) -> Option<()> {
-        if !COMPILING.with_borrow_mut(|keys| keys.remove(&key)) {
+        if !guards::is_storing(key) {
             let filled = self.fill(route, key, out);
-            COMPILING.with_borrow_mut(|keys| keys.extend(filled.is_none().then_some(key)));
+            if filled.is_none() {
+                guards::note_miss(key);
+            }
             return filled;
         }
         route.backend.codec().write_nothing(out)?;
@@ -112,8 +115,9 @@ impl Filler {
         }
         let on_shelf = |shelf| self.cached(route, shelf, device, key, form);
         let image = self.sources.shelves().iter().find_map(on_shelf)?;
-        // Once the cache has filled these two gaps, they cost nothing.
-        if !matches!(cause.reason, Reason::NoBundle | Reason::NotRecorded) {
+        // Once the cache has filled these gaps, they cost nothing.
+        use Reason::{DependsOnCard, NoBundle, NotAssembled, NotRecorded};
+        if !matches!(cause.reason, NoBundle | NotRecorded | DependsOnCard | NotAssembled) {
             cause.warn();
         }
         Some((image, None))
@@ -128,10 +132,12 @@ impl Filler {
         form: Form,
     ) -> Option<Image> {
         // Asked first, since reading an entry counts as its use.
-        shelf.manifest.platform.fit(device).ok()?.indices().next()?;
+        let platform = &shelf.manifest.platform;
+        let card = platform.fit(device).ok()?.indices().next()?;
+        platform.differences(card, device, &Reads::unwatched()).is_empty().then_some(())?;
         let bundle = &self.sources.cache.as_ref()?.kernel(shelf, key)?;
-        let entry = Fit::of(bundle, device).ok()?.entry(Kind::KERNEL, key)?;
-        let held = Held { label: "the disk cache", bundle, kernel: bundle.kernel(&entry).ok()? };
+        let kernel = Fit::of(bundle, device).ok()?.kernel(key).ok()?;
+        let held = Held { label: "the disk cache", bundle, kernel };
         let image = held.image(device, form).ok()?;
         if let Some(profiler) = &self.profiler {
             profiler.lacked(device, key, &held.kernel.name, &held.kernel.parameters);

@@ -4,6 +4,7 @@
 //! its value when CubeCL reads it.
 
 pub mod fill;
+mod guards;
 pub mod offer;
 pub mod routes;
 pub mod sources;

@@ -41,8 +41,7 @@ impl Sources {
 
     /// The manifest of what this process compiles or measures on `device`.
     pub fn manifest(&self, device: &Device) -> Manifest {
-        let (build, cubecl) = (self.build.clone(), self.cubecl.clone());
-        Manifest { target: device.bundle_name(), build, cubecl, platform: device.platform() }
+        Manifest::of(device, self.build.clone(), &self.cubecl)
     }
 
     /// The shelves, listed at the first need.

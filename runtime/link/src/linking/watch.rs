@@ -6,6 +6,7 @@
 //! that the sources hold and turns it off. A compilation turns it on again, and so do a device
 //! that opens and another process that adds to the disk cache.
 
+use super::guards;
 use super::offer::Offers;
 use super::routes::Route;
 use crate::adapter::{Cubecl, Trace};
@@ -13,7 +14,7 @@ use crate::onlookers::Onlookers;
 use crate::report::Tally;
 use crate::system::lock;
 use frozen_kernels_bundle::Key;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -45,6 +46,8 @@ struct State {
     span: Span,
     /// When each traced kernel was first launched.
     seen: HashMap<Key, Instant>,
+    /// The kernels that a compiling thread took from the trace, and no launching thread has since.
+    overlooked: HashSet<Key>,
     /// The routes, and the numbers of open namespaces and shelves that they were made from.
     routes: Option<((usize, usize), Vec<Route>)>,
     open_tables: usize,
@@ -63,7 +66,7 @@ impl State {
             return;
         }
         let shared = Vec::from_iter(self.routes(offers).iter().filter(|r| r.is_shared()).cloned());
-        self.seen.keys().for_each(|&key| offers.offer(&shared, key));
+        self.seen.keys().chain(&self.overlooked).for_each(|&key| offers.offer(&shared, key));
         self.awaits_shared_table = Some(shared.is_empty() && offers.routes.may_share_tables());
     }
 
@@ -109,6 +112,7 @@ impl Watch {
             trace: Some(cubecl.trace()),
             span,
             seen: HashMap::new(),
+            overlooked: HashSet::new(),
             routes: None,
             open_tables: 0,
             last_news: now,
@@ -130,6 +134,7 @@ impl Watch {
     pub fn launched(&self, name: &str) -> Vec<Key> {
         let mut state = lock(&self.state);
         let mut keys = state.trace.as_mut().map(|trace| trace.take()).unwrap_or_default();
+        keys.extend(state.overlooked.drain());
         let name = Some(name).filter(|_| keys.len() == 1);
         self.onlookers.launched(&keys, &*self.cubecl);
         state.guard_what_was_seen(&self.offers);
@@ -148,6 +153,26 @@ impl Watch {
         drop(state);
         self.tally.counts().linking += started.elapsed();
         keys
+    }
+
+    /// Offers the kernels that were launched without a call of [`Self::launched`], and says whether
+    /// there were any. Runs on a thread that starts to compile, so it is too late for that kernel,
+    /// but not too late to keep its code from another card.
+    pub fn catch_up(&self) -> bool {
+        let mut state = lock(&self.state);
+        let keys = state.trace.as_mut().map(|trace| trace.take()).unwrap_or_default();
+        let has_overlooked = !keys.is_empty();
+        if has_overlooked {
+            state.guard_what_was_seen(&self.offers);
+        }
+        for key in keys {
+            if state.overlooked.insert(key) && !state.seen.contains_key(&key) {
+                state.last_news = Instant::now();
+                state.offer(&self.offers, key);
+            }
+        }
+        guards::note_compilation(&state.overlooked);
+        has_overlooked
     }
 
     /// Notes that CubeCL has compiled these kernels.

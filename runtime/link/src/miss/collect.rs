@@ -107,6 +107,7 @@ impl Collector {
         self.offers.routes.tables.note_use(&route.table.namespace);
 
         let values = self.cubecl.values_of(&compiled.entry_point);
+        let reads = self.cubecl.reads_of(&compiled.entry_point);
         let devices = route.devices();
         self.count(key, &compiled.name, &values, devices.first());
 
@@ -118,7 +119,7 @@ impl Collector {
         };
         let collector = self.clone();
         scribe::CACHE.submit(move || {
-            let kept = keeper.kernel(&route, &device, compiled, values);
+            let kept = keeper.kernel(&route, &device, compiled, values, reads);
             collector.release(&place);
             match kept {
                 Ok(()) => collector.offers.offer(&[route], key),

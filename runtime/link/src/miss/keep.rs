@@ -4,8 +4,9 @@ use crate::backend::Compiled;
 use crate::linking::routes::Route;
 use crate::linking::sources::Sources;
 use crate::system::warn;
-use frozen_kernels_bundle::{Device, Error, Kernel, Manifest, Parameter, Tuning};
+use frozen_kernels_bundle::{Device, Error, Kernel, Manifest, Parameter, Reads, Tuning};
 use frozen_kernels_host::cache::Cache;
+use frozen_kernels_host::size_limit::explained;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
@@ -22,12 +23,13 @@ impl Keeper {
         device: &Device,
         compiled: Compiled,
         parameters: Vec<Parameter>,
+        reads: Reads,
     ) -> Result<(), String> {
         let (key, backend) = (compiled.key, &route.backend);
         let shelf = backend.own_shelf(self.cache.shelf(self.sources.manifest(device)));
         let kernel = backend.to_keep(compiled).map_err(|error| self.failure(error))?;
         let lacks_machine_code = kernel.machine.is_none();
-        let stored = self.cache.put_kernel(&shelf, key, Kernel { parameters, ..kernel });
+        let stored = self.cache.put_kernel(&shelf, key, Kernel { parameters, reads, ..kernel });
         stored.map_err(|error| self.failure(error))?;
         if lacks_machine_code {
             backend.improve_later(&shelf, key, device);
@@ -46,11 +48,22 @@ impl Keeper {
         warn::once_for("cache write", || {
             format!(
                 "cannot write the disk cache in {dir}: {error}. Kernels will be compiled at every \
-                 start; set FROZEN_KERNELS_CACHE to {}, or to off",
-                better_folder(&error)
+                 start; {}",
+                cure(&error)
             )
         });
-        format!("cannot write to {dir}: {error}")
+        let cause =
+            if let Error::Io(error) = &error { explained(error) } else { error.to_string() };
+        format!("cannot write to {dir}: {cause}")
+    }
+}
+
+fn cure(error: &Error) -> String {
+    match error {
+        Error::Io(error) if error.kind() == ErrorKind::FileTooLarge => {
+            "raise the limit of `ulimit -f`".into()
+        }
+        _ => format!("set FROZEN_KERNELS_CACHE to {}, or to off", better_folder(error)),
     }
 }
 

@@ -6,6 +6,7 @@ use super::stream;
 use crate::system::{lock, process, warn};
 use frozen_kernels_host::report::Report;
 use frozen_kernels_host::shared_file::{Durability, Turn};
+use frozen_kernels_host::size_limit;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -72,6 +73,7 @@ impl ReportFile {
             false => self.add(&mut state, report),
         };
         if let Err(error) = written {
+            let error = size_limit::explained(&error);
             warn::once(&format!("cannot write the report to {}: {error}", self.path.display()));
         }
     }
@@ -105,8 +107,13 @@ impl ReportFile {
             }
         }
         let json = pretty(&document)?;
-        // A file that is mounted by itself, or lies in a closed folder, can only be written over.
-        turn.replace(&json, Durability::Loose).or_else(|_| fs::write(&self.path, json))?;
+        match turn.replace(&json, Durability::Loose) {
+            // A file that is mounted by itself, or lies in a closed folder, can only be written over.
+            Err(error) if error.kind() != io::ErrorKind::FileTooLarge => {
+                size_limit::without_signal(|| fs::write(&self.path, json))?;
+            }
+            replaced => replaced?,
+        }
         state.share = Some(Share { pid, begun, report });
         Ok(())
     }

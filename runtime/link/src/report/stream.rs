@@ -1,6 +1,7 @@
 //! Adding the report to a log, a pipe or a terminal.
 
 use crate::system::threads;
+use frozen_kernels_host::size_limit;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
@@ -13,7 +14,7 @@ pub fn add(path: &Path, json: String) -> io::Result<()> {
     let (stream, path) = (own_stream(path), path.to_owned());
     let send = move || {
         let mut file = stream.map_or_else(|| File::options().append(true).open(path), Ok)?;
-        file.write_all(json.as_bytes())
+        size_limit::without_signal(|| file.write_all(json.as_bytes()))
     };
     threads::within(PATIENCE, send).unwrap_or_else(|| Err(io::Error::other("nothing reads it")))
 }

@@ -2,6 +2,7 @@
 
 use crate::backend::Backend;
 use frozen_kernels_host::session::{Outcome, Process, Request, Runtime, Session};
+use frozen_kernels_host::size_limit;
 use std::sync::{Arc, OnceLock};
 use std::{io, panic};
 
@@ -51,6 +52,6 @@ impl Tool {
     pub fn tell(&self, outcome: Option<Outcome>) {
         let (pid, problem) = (std::process::id(), self.problem.get().cloned());
         let process = Process { pid, problem, outcome, ..self.identity.clone() };
-        let _ = self.session.publish_as(&self.runtime, &process);
+        let _ = size_limit::without_signal(|| self.session.publish_as(&self.runtime, &process));
     }
 }

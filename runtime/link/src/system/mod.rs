@@ -1,5 +1,8 @@
 //! What the link phase needs of the operating system.
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub mod access;
+pub(crate) mod environment;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
@@ -7,6 +10,7 @@ pub mod memory;
 pub mod process;
 pub(crate) mod scribe;
 mod sync;
+pub(crate) mod temporary;
 pub mod threads;
 pub mod warn;
 

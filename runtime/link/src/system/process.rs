@@ -1,18 +1,14 @@
-//! This process: its own file, its exit and its environment.
+//! This process: its own file, its ancestors and its exit.
 
 #[cfg(target_os = "linux")]
 use super::linux;
-use super::{threads, warn};
+use super::warn;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
-use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs::Metadata;
 use std::io::{self, PipeReader, PipeWriter};
 use std::path::{Path, PathBuf};
-
-/// The start of the names of our folders among the temporary files.
-pub(crate) const TEMPORARY_PREFIX: &str = "frozen-kernels-";
 
 /// The names of the file that holds this code, the real one first: the executable, or the library
 /// that another program loaded. CubeCL takes its build id from the same file.
@@ -61,19 +57,6 @@ pub fn stop(message: &str) -> ! {
     warn::to_stderr("error", &format!("strict mode: {message}"));
     // SAFETY: `_exit` has no precondition.
     unsafe { libc::_exit(1) }
-}
-
-/// Sets environment variables if that is sound, and says whether it did.
-///
-/// Setting one races with any thread that reads the environment. Only a thread of this process can
-/// start another, so if the caller is the only one, it stays so until this returns.
-pub(crate) fn set_variables(variables: &[(&str, &OsStr)]) -> bool {
-    let alone = threads::is_alone();
-    for (name, value) in variables.iter().filter(|_| alone) {
-        // SAFETY: no other thread exists, as argued above.
-        unsafe { std::env::set_var(name, value) };
-    }
-    alone
 }
 
 /// A second name for `folder`, in ASCII, that lasts as long as this process.

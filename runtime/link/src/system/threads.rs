@@ -22,7 +22,7 @@ pub fn all() -> Vec<Thread> {
 }
 
 /// Whether the caller is known to be the only thread.
-pub(crate) fn is_alone() -> bool {
+fn is_alone() -> bool {
     std::fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.count() == 1)
 }
 
@@ -56,21 +56,18 @@ pub(crate) fn within<T: Send + 'static>(
     result.recv_timeout(patience).ok()
 }
 
-/// The same for installation, after which the caller is alone again unless `work` blocks.
-/// Without a thread to spare, the caller does the work itself.
+/// The same for installation. A caller that was the only thread is so again afterwards, unless
+/// `work` blocks, so that it can fork. Without a thread to spare, the caller does the work itself.
 pub(crate) fn briefly<T: Send + 'static>(
     patience: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
-    if !is_alone() {
-        return None;
-    }
     if are_rationed() {
         return Some(work());
     }
-    let started = Instant::now();
+    let (was_alone, started) = (is_alone(), Instant::now());
     let result = within(patience, work)?;
-    while !is_alone() && started.elapsed() < patience {
+    while was_alone && !is_alone() && started.elapsed() < patience {
         std::thread::yield_now();
     }
     Some(result)

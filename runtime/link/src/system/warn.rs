@@ -2,6 +2,7 @@
 
 use super::lock;
 use frozen_kernels_bundle::Printable;
+use frozen_kernels_host::size_limit::without_signal;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Mutex;
@@ -22,7 +23,7 @@ pub fn once_for(cause: &str, message: impl FnOnce() -> String) {
     }
     match log::max_level() {
         log::LevelFilter::Off => to_stderr("warning", &message()),
-        _ => log::warn!(target: "frozen_kernels", "{}", Printable(message())),
+        _ => without_signal(|| log::warn!(target: "frozen_kernels", "{}", Printable(message()))),
     }
 }
 
@@ -40,5 +41,5 @@ pub fn has_explained_a_miss() -> bool {
 /// Writes one line. Unlike `eprintln!`, it does not panic when standard error is closed.
 pub fn to_stderr(level: &str, message: &str) {
     let line = format!("frozen-kernels: {level}: {}\n", Printable(message));
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    let _ = without_signal(|| std::io::stderr().write_all(line.as_bytes()));
 }

@@ -3,7 +3,7 @@
 use crate::adapter::{Cubecl, Exit, Placeholder, Rival, Store, Stored, Trace};
 use crate::backend::{Backend, Codec, Compiled, Measured, Table};
 use crate::matching::Image;
-use frozen_kernels_bundle::{Device, Key, Parameter, Platform, Verdict};
+use frozen_kernels_bundle::{Device, Key, Parameter, Platform, Reads, Verdict};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::{Arc, Mutex, Weak};
@@ -115,6 +115,8 @@ impl Trace for Arc<Mutex<Vec<Key>>> {
 impl Cubecl for FakeCubecl {
     fn observe(&self, _: Box<dyn Fn(&'static str) + Send + Sync>) {}
 
+    fn observe_compiling(&self, _: Box<dyn Fn() + Send + Sync>) {}
+
     fn trace(&self) -> Box<dyn Trace> {
         let keys = Arc::<Mutex<Vec<Key>>>::default();
         *self.trace.lock().unwrap() = Arc::downgrade(&keys);
@@ -130,6 +132,10 @@ impl Cubecl for FakeCubecl {
     /// A kernel's entry point is its width.
     fn values_of(&self, entry_point: &str) -> Vec<Parameter> {
         vec![Parameter("width".into(), entry_point.into())]
+    }
+
+    fn reads_of(&self, _: &str) -> Reads {
+        Reads::unwatched()
     }
 
     fn holds_tunings(&self, namespace: &str) -> bool {

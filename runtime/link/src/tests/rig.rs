@@ -18,7 +18,8 @@ const CUBECL: &str = "0.0.1";
 
 pub fn card(arch: &str, sm_count: u32, driver: &str) -> Device {
     let (arch, driver) = (arch.parse().unwrap(), driver.parse().unwrap());
-    let card = Card { name: format!("card of {sm_count}"), sm_count };
+    let card = Card::new(format!("card of {sm_count}"), sm_count);
+    let card = Card { memory: Some(24 << 30), l2_cache: Some(6 << 20), ..card };
     Device::Cuda(cuda::Device { arch, card, compiler: Compiler::Llvm, driver })
 }
 
@@ -34,8 +35,7 @@ pub fn code(text: &str, oldest_driver: &str) -> Code {
 
 /// An empty bundle of the program, for the usual card.
 pub fn manifest() -> Manifest {
-    let (build, platform) = (BuildId::new(&[1]), usual_card().platform());
-    Manifest { target: "a10g".into(), build, cubecl: CUBECL.into(), platform }
+    Manifest { target: "a10g".into(), ..Manifest::of(&usual_card(), BuildId::new(&[1]), CUBECL) }
 }
 
 /// The kernel of that width, whose images read `portable` and `machine`.

@@ -32,7 +32,10 @@ struct Launch {
 /// Tells the stand-in driver, if this is it, what the driver API cannot.
 pub fn introduce(own_folder: Option<&Path>) {
     own_folder.inspect(|folder| stand_in::name_own_folder(folder));
-    stand_in::point_out_benchmarks(crate::cubecl::benchmarks::probe);
+    // Otherwise one card's launches would be skipped while another card tunes.
+    if version::MARKS_BENCHMARKS_BY_THREAD || stand_in::card_count() <= Some(1) {
+        stand_in::point_out_benchmarks(crate::cubecl::benchmarks::probe);
+    }
 }
 
 /// The architecture and compiler in `cuda/<version>/ptx_sm86-llvm-ptx87`.

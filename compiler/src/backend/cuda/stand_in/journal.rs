@@ -5,7 +5,6 @@ use crate::{Execution, KernelFault, UncomputedRead};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 /// What the stand-in was handed, by all processes of one run.
 #[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
@@ -23,8 +22,6 @@ pub struct Journal {
     pub lacking: BTreeSet<String>,
     /// What it computed.
     pub execution: Execution,
-    #[serde(skip)]
-    pub(crate) first_launch: Option<SystemTime>,
     /// Whether the program read the device's clock outside CubeCL's tuner.
     #[serde(skip)]
     pub(crate) timed: bool,
@@ -48,13 +45,7 @@ impl Journal {
             match event {
                 "cubin" => journal.cubins += 1,
                 "ptx" => journal.ptx += 1,
-                "launch" => {
-                    journal.launched = true;
-                    let time = detail
-                        .parse()
-                        .map(|micros| SystemTime::UNIX_EPOCH + Duration::from_micros(micros));
-                    journal.first_launch = journal.first_launch.or(time.ok());
-                }
+                "launch" => journal.launched = true,
                 "worked" => journal.execution.count(detail),
                 "misread" => {
                     journal.execution.uncomputed_reads.extend(UncomputedRead::parse(detail))

@@ -38,6 +38,7 @@ pub const JOURNAL: &str = "FREEZE_KERNELS_STAND_IN_JOURNAL";
 /// The variable that names a folder in which the stand-in keeps all PTX that it is handed.
 pub const KEEP_PTX: &str = "FREEZE_KERNELS_STAND_IN_KEEP_PTX";
 
+pub(crate) const CACHE_LINK: &str = "FREEZE_KERNELS_STAND_IN_CACHE_LINK";
 pub(crate) const TIES: &str = "FREEZE_KERNELS_STAND_IN_TIES";
 pub(crate) const RECORD_TAPE: &str = "FREEZE_KERNELS_STAND_IN_RECORD_TAPE";
 
@@ -85,7 +86,9 @@ impl StandIn {
     /// The variables under which a program meets `machine`, even where a real driver is installed.
     pub fn environment(&self, machine: &Machine) -> Vec<(&'static str, OsString)> {
         let line = |c: &CardSpec| {
-            format!("{} {} {} {} {}", c.arch.number(), c.sms, c.memory_mib, c.shared_memory, c.name)
+            let CardSpec { name, arch, sms, memory_mib, shared_memory, l2_cache, .. } = c;
+            let (arch, l2_cache) = (arch.number(), l2_cache.unwrap_or(0));
+            format!("{arch} {sms} {memory_mib} {shared_memory} {l2_cache} {name}")
         };
         let cards: Vec<_> = machine.cards.iter().map(line).collect();
         let newest_ptx = machine.driver.newest_ptx().map_or(0, |version| version.0);

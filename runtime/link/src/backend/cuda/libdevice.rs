@@ -1,38 +1,39 @@
 //! Giving CubeCL the libdevice that was shipped, on a machine that has none.
 
 use crate::find::Bundles;
-use crate::system::{lock, process, warn};
-use frozen_kernels_bundle::Key;
+use crate::system::{environment, lock, process, temporary, warn};
+use frozen_kernels_host::cache::Cache;
 use frozen_kernels_host::libdevice::{self, Carried, Fingerprint, Shipped, VARIABLE};
-use frozen_kernels_host::scratch::{self, Scratch};
-use std::hash::{BuildHasher, RandomState};
+use frozen_kernels_host::size_limit::explained;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{env, io};
+
+const HAS_NONE: &str = "the toolkit that is named has none";
 
 /// What is left to do before CubeCL compiles a kernel, which may fail for want of libdevice.
 pub enum Lack {
     /// The shipped copy cannot be used: why, and what to do.
     Lasting(String),
-    Unwritten(Promise),
+    Embedded(EmbeddedCopy),
 }
 
-/// A copy in the program's own file, and the folder in which CubeCL will look for it.
-pub struct Promise {
+/// A copy in the program's own file, which CubeCL can read only once it is written out.
+pub struct EmbeddedCopy {
     bundles: Arc<Bundles>,
     copy: Carried,
-    folder: PathBuf,
-    written: Mutex<Option<Scratch>>,
+    /// It takes the copy if the temporary folder does not.
+    cache: Option<Arc<Cache>>,
+    /// Where it was last written.
+    written: Mutex<Option<Shipped>>,
 }
 
 impl Lack {
     pub fn before_compiling(&self) {
-        if libdevice::in_use().is_some() {
-            return;
-        }
         let why = match self {
+            Self::Lasting(_) if libdevice::in_use().is_some() => return,
             Self::Lasting(why) => why.clone(),
-            Self::Unwritten(promise) => match promise.keep() {
+            Self::Embedded(copy) => match copy.provide() {
                 Ok(()) => return,
                 Err(why) => why,
             },
@@ -42,90 +43,74 @@ impl Lack {
 
     /// That of the copy that CubeCL will find when it needs one.
     pub fn fingerprint(&self) -> Option<Fingerprint> {
-        let Self::Unwritten(promise) = self else { return None };
-        Some(promise.copy.fingerprint())
-    }
-
-    pub fn finish(&self) {
-        if let Self::Unwritten(promise) = self {
-            lock(&promise.written).take().into_iter().for_each(Scratch::leave);
-        }
+        let Self::Embedded(embedded) = self else { return None };
+        Some(embedded.copy.fingerprint())
     }
 }
 
-impl Promise {
-    fn new(bundles: &Arc<Bundles>) -> Option<Self> {
-        let copy = Carried::by(bundles.embedded.as_ref()?)?;
-        let unguessable = Key::of(&RandomState::new().hash_one(std::process::id()));
-        let name = format!("{}{unguessable}", process::TEMPORARY_PREFIX);
-        let folder = std::path::absolute(env::temp_dir().join(name)).ok()?;
-        Some(Self { bundles: bundles.clone(), copy, folder, written: Mutex::default() })
-    }
-
-    fn root(&self) -> PathBuf {
-        self.folder.join(self.copy.folder())
-    }
-
-    fn keep(&self) -> Result<(), String> {
+impl EmbeddedCopy {
+    /// Makes sure that CubeCL finds a libdevice now. What was written earlier may be gone.
+    fn provide(&self) -> Result<(), String> {
+        let mut written = lock(&self.written);
+        let is_there = match &*written {
+            Some(copy) => copy.is_whole(),
+            None => libdevice::in_use().is_some(),
+        };
+        if is_there {
+            return Ok(());
+        }
         let program = self.bundles.embedded.as_ref().filter(|it| self.copy.is_whole(it));
         let program =
             program.ok_or("the copy in the program is damaged. Copy or freeze it again")?;
-        let write = || {
-            let parent = self.folder.parent().ok_or(io::ErrorKind::NotFound)?;
-            scratch::sweep(parent, process::TEMPORARY_PREFIX);
-            let mut dir = Scratch::new(parent, process::TEMPORARY_PREFIX)?;
-            program.write_out(&self.copy.folder(), dir.path())?;
-            dir.rename(&self.folder).map(|()| dir)
-        };
-        match write() {
-            Ok(dir) => *lock(&self.written) = Some(dir),
-            // A forked relative was quicker.
-            Err(_) if libdevice::in_use().is_some() => {}
-            Err(cause) => {
-                return Err(format!(
-                    "it cannot be written out ({cause}). Set TMPDIR to a writable folder"
-                ));
+        let write_into = |folder: PathBuf| -> io::Result<Shipped> {
+            let copy = self.copy.below(&folder);
+            if !copy.is_whole() {
+                program.write_out(&self.copy.folder(), &folder)?;
             }
-        }
-        Ok(())
+            Ok(copy)
+        };
+        let in_cache = || self.cache.as_ref()?.scratch().and_then(write_into).ok();
+        let copy = temporary::own_folder().and_then(write_into).or_else(|it| in_cache().ok_or(it));
+        point_at(&written.insert(copy.map_err(unwritable)?).root).map_err(String::from)
+    }
+}
+
+fn unwritable(cause: io::Error) -> String {
+    match cause.kind() {
+        io::ErrorKind::FileTooLarge => format!("it cannot be written out: {}", explained(&cause)),
+        _ => format!("it cannot be written out ({cause}). Set TMPDIR to a writable folder"),
     }
 }
 
 /// Does nothing if the machine has libdevice, or none was shipped.
-pub fn arrange(bundles: &Arc<Bundles>) -> Option<Lack> {
+pub fn arrange(bundles: &Arc<Bundles>, cache: Option<Arc<Cache>>) -> Option<Lack> {
     if libdevice::in_use().is_some() {
         return None;
     }
     let copies = Vec::from_iter(bundles.folders.iter().flat_map(|it| Shipped::in_folder(it)));
     if let Some(whole) = copies.iter().find(|copy| copy.is_whole()) {
         let root = std::path::absolute(&whole.root).unwrap_or(whole.root.clone());
-        let obstacle = point_at(&root).err()?;
+        let obstacle = if names_a_toolkit() { HAS_NONE } else { point_at(&root).err()? };
         return Some(Lack::Lasting(format!(
             "{obstacle}. Start the program with {VARIABLE}={}",
             root.display()
         )));
     }
-    if let Some(promise) = Promise::new(bundles) {
-        return Some(match point_at(&promise.root()) {
-            Ok(()) => Lack::Unwritten(promise),
-            Err(obstacle) => {
-                Lack::Lasting(format!("{obstacle}. Set {VARIABLE} to a toolkit that has it"))
-            }
-        });
+    if let Some(copy) = bundles.embedded.as_ref().and_then(Carried::by) {
+        if names_a_toolkit() {
+            return Some(Lack::Lasting(format!("{HAS_NONE}. Unset {VARIABLE}")));
+        }
+        let (bundles, written) = (bundles.clone(), Mutex::default());
+        return Some(Lack::Embedded(EmbeddedCopy { bundles, copy, cache, written }));
     }
     let root = copies.first()?.root.display();
     Some(Lack::Lasting(format!("the copy in {root} is damaged. Copy or freeze it again")))
 }
 
 fn point_at(root: &Path) -> Result<(), &'static str> {
-    if names_a_toolkit() {
-        return Err("the toolkit that is named has none");
-    }
     let root = in_unicode(root).ok_or("CubeCL takes no path that is not Unicode")?;
-    let is_told = process::set_variables(&[(VARIABLE, root.as_ref())]);
-    is_told
-        .then_some(())
-        .ok_or("other threads were running at install(), so CubeCL could not be told of the copy")
+    environment::set(&[(VARIABLE, root.as_ref())]);
+    Ok(())
 }
 
 /// Whether the variable names files that the program, or one that it starts, may count on.

@@ -3,9 +3,12 @@
 mod assemble;
 mod cards;
 mod libdevice;
+mod refusal;
 pub mod stand_in;
 
-use super::interface::{Backend, Codec, Compiled, Measured, Setting, Table, distinct};
+use super::interface::{
+    Backend, Codec, Compiled, Measured, Setting, Table, distinct, distinct_models,
+};
 use crate::matching::{Form, Image};
 use crate::system::warn;
 use assemble::Assembler;
@@ -16,6 +19,7 @@ use frozen_kernels_host::libdevice::Fingerprint;
 use frozen_kernels_host::probe::cuda::{Attached, Driver};
 use frozen_kernels_host::report::Report;
 use libdevice::Lack;
+use refusal::Refusal;
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::sync::OnceLock;
@@ -63,12 +67,11 @@ impl Cuda {
     }
 
     /// Has the asking device's driver load verified machine code, and says why it refuses.
-    fn try_cubin(&self, image: &Image) -> Result<(), String> {
-        let driver = Driver::get().ok_or("there is no driver")?;
-        let entry_point = self.codec.entry_point(&image.launch).ok_or("it names no entry point")?;
+    fn try_cubin(&self, image: &Image) -> Result<(), Refusal> {
+        let driver = Driver::get().ok_or(Refusal::NoDriver)?;
+        let entry_point = self.codec.entry_point(&image.launch).ok_or(Refusal::NoEntryPoint)?;
         // SAFETY: the image has passed its checksum, and CubeCL would load the same bytes.
-        let loaded = unsafe { driver.try_load(&image.code, &entry_point) };
-        loaded.map_err(|status| format!("error {status}"))
+        unsafe { driver.try_load(&image.code, &entry_point) }.map_err(Refusal::Status)
     }
 }
 
@@ -82,7 +85,7 @@ impl Backend for Cuda {
     }
 
     fn prepare(&mut self, setting: &Setting) {
-        self.lack = libdevice::arrange(&setting.bundles);
+        self.lack = libdevice::arrange(&setting.bundles, setting.cache.clone());
         let cache = setting.cache.clone().filter(|_| setting.hands_over_machine_code);
         self.assembler = cache.map(Assembler::new);
     }
@@ -144,15 +147,27 @@ impl Backend for Cuda {
         if stand_in::executes() { Form::BestWithSource } else { Form::Best }
     }
 
+    /// JIT declares the newest PTX that the driver loads. A freeze declares the oldest, in which an
+    /// instruction of the kernel may not exist yet, and with `--ptx-only` nothing has tested that.
+    fn adapt(&self, image: &mut Image) {
+        let newest = cards::driver_version().and_then(DriverVersion::newest_ptx);
+        if let Some(newest) = newest.filter(|_| image.is_portable)
+            && PtxVersion::of(&image.code).is_some_and(|declared| declared < newest)
+        {
+            image.code = newest.declared_in(&image.code);
+        }
+    }
+
     /// CubeCL does not compile again what the driver refuses, so the driver is asked first.
     fn accepts(&self, device: &Device, image: &Image) -> bool {
         if image.is_portable {
             self.handed_as_ptx.fetch_add(1, Ordering::Relaxed);
         } else if let Err(refusal) = self.try_cubin(image) {
-            warn::of_miss("refused machine code", || {
+            warn::of_miss(refusal.advice(), || {
+                let advice = refusal.advice();
                 format!(
                     "the driver of {device} refused a cubin ({refusal}), and gets its PTX to \
-                     compile. Freeze with another ptxas, or set FROZEN_KERNELS_MACHINE_CODE=off"
+                     compile. {advice}"
                 )
             });
             return false;
@@ -214,7 +229,7 @@ impl Backend for Cuda {
             }
         };
         let cards = cards::all().unwrap_or_default().iter().enumerate().filter(is_meant);
-        distinct(cards.filter_map(|(_, card)| cards::device(card)))
+        distinct_models(cards.filter_map(|(_, card)| cards::device(card)))
     }
 
     fn makes_up_timings(&self, device: &Device) -> bool {
@@ -232,10 +247,6 @@ impl Backend for Cuda {
 
     fn stop_improving(&self) {
         self.assembler.iter().for_each(Assembler::stop);
-    }
-
-    fn finish(&self) {
-        self.lack.iter().for_each(Lack::finish);
     }
 
     fn report(&self, report: &mut Report) {

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 const CARDS: &str = "FREEZE_KERNELS_STAND_IN_CARDS";
 
 /// How many cards the stand-in shows.
-pub(super) fn card_count() -> Option<usize> {
+pub fn card_count() -> Option<usize> {
     Some(std::env::var(CARDS).ok()?.lines().count())
 }
 

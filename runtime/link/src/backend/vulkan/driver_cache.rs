@@ -10,6 +10,8 @@ use frozen_kernels_bundle::vulkan::{Device, Family};
 use frozen_kernels_bundle::{Bundle, Error, Kind, Platform};
 use frozen_kernels_host::driver_files::{self, Listing};
 use frozen_kernels_host::report::DriverUse;
+use frozen_kernels_host::session::Origin;
+use frozen_kernels_host::{shared_file, size_limit};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -24,6 +26,8 @@ const MAX_SETTLE_STEPS: u32 = 300;
 pub struct DriverCache {
     job: Job,
     folder: Option<Folder>,
+    /// The drivers that were told of the folder.
+    told: Vec<Family>,
     /// The drivers that were not told of the folder, each with the reason.
     untold: Vec<(Family, String)>,
     state: Mutex<State>,
@@ -38,6 +42,8 @@ enum Job {
 #[derive(Default)]
 struct State {
     usage: DriverUse,
+    /// Whether all that the attached drivers compile shows up in a private folder.
+    is_watched: bool,
     /// A private folder, once bundles were linked into it.
     linked: Option<Listing>,
 }
@@ -66,9 +72,9 @@ impl DriverCache {
         let chosen = || setting.is_cache_chosen.then(|| Folder::in_cache(setting))?;
         // A check must not profit by what the driver has compiled before.
         let is_checked = setting.is_observed && setting.cache.is_none();
-        let usual = || (!is_checked).then(Folder::usual).flatten();
-        Self::new(Job::Link(bundles), &frozen, || {
-            chosen().or_else(usual).or_else(Folder::temporary)
+        Self::new(Job::Link(bundles), &frozen, || match is_checked {
+            true => Folder::of_this_run(),
+            false => chosen().or_else(Folder::usual).or_else(Folder::temporary),
         })
     }
 
@@ -86,14 +92,14 @@ impl DriverCache {
             }
         }
         let folder = (!willing.is_empty()).then(choose).flatten();
-        let announced = match &folder {
+        match &folder {
             Some(folder) => folder.announce(&willing),
-            None => Err("there is no writable folder for it. Point TMPDIR at one".into()),
-        };
-        if let Err(why) = &announced {
-            untold.extend(willing.into_iter().map(|family| (family, why.clone())));
+            None => {
+                let why = "there is no writable folder for it. Point TMPDIR at one";
+                untold.extend(willing.drain(..).map(|family| (family, why.into())));
+            }
         }
-        Self { job, folder: folder.filter(|_| announced.is_ok()), untold, state: Mutex::default() }
+        Self { job, folder, told: willing, untold, state: Mutex::default() }
     }
 
     /// NVIDIA's driver reads its files when a device opens; Mesa looks for each when it needs it.
@@ -115,7 +121,8 @@ impl DriverCache {
     }
 
     /// Writes out the driver files of the bundles that were frozen with exactly these drivers.
-    pub fn link<'a>(&self, attached: impl Iterator<Item = &'a Device>) {
+    pub fn link<'a>(&self, attached: impl Iterator<Item = &'a Device> + Clone) {
+        let are_told = attached.clone().all(|it| self.told.contains(&it.driver.family));
         let mut usage = DriverUse::default();
         match &self.job {
             Job::Link(bundles) => {
@@ -128,7 +135,8 @@ impl DriverCache {
             }
         }
         usage.lost.iter().for_each(|lost| warn::once(lost));
-        *lock(&self.state) = State { usage, linked: self.list() };
+        let linked = self.list();
+        *lock(&self.state) = State { usage, is_watched: are_told && linked.is_some(), linked };
         self.folder.iter().for_each(Folder::count);
     }
 
@@ -149,13 +157,26 @@ impl DriverCache {
                 (None, Ok(folder)) => match unpack(bundle, &folder, &mut usage.linked) {
                     Ok(()) => continue,
                     Err(Error::Io(error)) => {
-                        format!("cannot write to {}: {error}", folder.display())
+                        format!(
+                            "cannot write to {}: {}",
+                            folder.display(),
+                            size_limit::explained(&error)
+                        )
                     }
                     Err(_) => "it is damaged. Copy or freeze the bundle again".into(),
                 },
             };
             usage.lost = Some(format!("the driver's part of {label} is not used: {lost}"));
         }
+    }
+
+    /// Counts a kernel that the driver was handed, if it may compile it without our noticing. A lost
+    /// driver part is counted as such.
+    pub fn note_loaded(&self, origin: Origin) {
+        let State { usage, is_watched, .. } = &mut *lock(&self.state);
+        let is_accounted_for =
+            origin == Origin::Bundle && (usage.linked > 0 || usage.lost.is_some());
+        usage.unwatched += u64::from(!*is_watched && !is_accounted_for);
     }
 
     pub fn usage(&self) -> DriverUse {
@@ -190,7 +211,6 @@ impl DriverCache {
         self.usage();
         lock(&self.state).linked = None;
         folder.count();
-        folder.leave();
     }
 }
 
@@ -201,11 +221,7 @@ fn unpack(bundle: &Bundle, folder: &Path, count: &mut u64) -> Result<(), Error> 
         let file = bundle.driver_file(&entry)?;
         let (path, bytes) = (folder.join(&file.path), file.contents.decompress()?);
         if !fs::read(&path).is_ok_and(|there| there.starts_with(&bytes)) {
-            let parent = path.parent().unwrap_or(folder);
-            fs::create_dir_all(parent)?;
-            let partial = tempfile::Builder::new().suffix(".tmp").tempfile_in(parent)?;
-            fs::write(&partial, bytes)?;
-            partial.persist(path).map_err(|error| error.error)?;
+            shared_file::put(&path, &bytes)?;
         }
         *count += 1;
         Ok(())

@@ -4,12 +4,12 @@
 //! device. Those also reach OpenGL and child processes, so the driver's usual folder is the best.
 
 use crate::backend::interface::Setting;
-use crate::system::{lock, process, scribe, threads};
+use crate::system::{environment, lock, process, scribe, temporary, threads};
 use frozen_kernels_bundle::BuildId;
 use frozen_kernels_bundle::vulkan::Family;
 use frozen_kernels_host::cache::{self, Cache, Usage};
 use frozen_kernels_host::driver_files::{self, Listing, Variables};
-use frozen_kernels_host::scratch::{self, Scratch};
+use frozen_kernels_host::session::Session;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -25,12 +25,12 @@ pub struct Folder {
 }
 
 enum Keeper {
-    /// It is the user's cache folder, in which the driver has its usual place.
+    /// All of the user's programs share it, and the driver keeps it within its own limit.
     Driver,
     /// It is inside the disk cache, whose total has these of its files.
     Cache(Arc<Cache>, BuildId, Mutex<Listing>),
-    /// It is removed when the last process that shares it exits.
-    Nobody(Mutex<Option<Scratch>>),
+    /// It is empty at the start of a check's run, and goes with the run's other files.
+    Tool,
 }
 
 /// A driver's files are not writable to a second user, even in a folder that is.
@@ -71,9 +71,13 @@ impl Folder {
     }
 
     pub fn temporary() -> Option<Self> {
-        scratch::sweep(&env::temp_dir(), process::TEMPORARY_PREFIX);
-        let dir = Scratch::new(&env::temp_dir(), process::TEMPORARY_PREFIX).ok()?;
-        Some(Self { path: dir.path().to_owned(), keeper: Keeper::Nobody(Some(dir).into()) })
+        let path = temporary::own_folder().ok()?;
+        is_ours_to_write(&path).then_some(Self { path, keeper: Keeper::Driver })
+    }
+
+    pub fn of_this_run() -> Option<Self> {
+        let path = Session::current()?.dir().join("driver");
+        fs::create_dir_all(&path).ok().map(|()| Self { path, keeper: Keeper::Tool })
     }
 
     /// What the driver of `family` is told.
@@ -89,8 +93,8 @@ impl Folder {
         (!matches!(self.keeper, Keeper::Driver)).then_some(&self.path)
     }
 
-    /// Tells the drivers of `families` of it, if that is sound.
-    pub fn announce(&self, families: &[Family]) -> Result<(), String> {
+    /// Tells the drivers of `families` of it.
+    pub fn announce(&self, families: &[Family]) {
         let paths = Vec::from_iter(families.iter().map(|&family| self.path_for(family)));
         let mut variables = vec![(OURS, self.path.as_os_str())];
         for (&family, path) in families.iter().zip(&paths) {
@@ -100,9 +104,7 @@ impl Folder {
             variables.push((folders[0], path.as_os_str()));
             variables.extend(switches.iter().map(|name| (*name, OsStr::new("1"))));
         }
-        let why = "other threads were running at install(), so the driver could not be told of a \
-                   folder. Call install() before threads start, outside #[tokio::main]";
-        process::set_variables(&variables).then_some(()).ok_or_else(|| why.into())
+        environment::set(&variables);
     }
 
     /// Has the disk cache count what was written since the last call.
@@ -119,12 +121,6 @@ impl Folder {
         if added != Usage::default() {
             let (cache, build) = (cache.clone(), build.clone());
             scribe::CACHE.submit(move || drop(cache.count_in(added, &build)));
-        }
-    }
-
-    pub fn leave(&self) {
-        if let Keeper::Nobody(dir) = &self.keeper {
-            lock(dir).take().into_iter().for_each(Scratch::leave);
         }
     }
 }

@@ -3,12 +3,13 @@
 mod driver_cache;
 mod folder;
 
-use super::interface::{Backend, Codec, Measured, Setting, Table, distinct};
+use super::interface::{Backend, Codec, Measured, Setting, Table, distinct, distinct_models};
 use driver_cache::DriverCache;
 use frozen_kernels_bundle::vulkan::{self, Properties};
 use frozen_kernels_bundle::{Device, Platform};
 use frozen_kernels_host::probe;
 use frozen_kernels_host::report::Report;
+use frozen_kernels_host::session::Origin;
 use frozen_kernels_host::spirv_options::Options;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -106,6 +107,10 @@ impl Backend for Vulkan {
         platforms.iter().copied().flat_map(tables_of).collect()
     }
 
+    fn note_loaded(&self, origin: Origin) {
+        self.driver_cache.iter().for_each(|cache| cache.note_loaded(origin));
+    }
+
     fn awaits_a_device(&self) -> bool {
         self.has_bundles && self.attached.get().is_none()
     }
@@ -144,7 +149,7 @@ impl Backend for Vulkan {
             false => self.preferred().collect(),
         };
         let meant = in_use.into_iter().filter(|it| measured.may_be_named(&it.device.name));
-        distinct(meant.map(|it| Device::Vulkan(it.device.clone())))
+        distinct_models(meant.map(|it| Device::Vulkan(it.device.clone())))
     }
 
     fn makes_up_timings(&self, device: &Device) -> bool {
@@ -173,8 +178,8 @@ impl Backend for Vulkan {
     fn report(&self, report: &mut Report) {
         if let Some(usage) = self.driver_cache.as_ref().map(DriverCache::usage) {
             let driver = &mut report.driver;
-            (driver.linked, driver.compiled, driver.lost) =
-                (usage.linked, usage.compiled, usage.lost);
+            (driver.linked, driver.compiled) = (usage.linked, usage.compiled);
+            (driver.unwatched, driver.lost) = (usage.unwatched, usage.lost);
         }
     }
 }
