@@ -4,7 +4,7 @@ use crate::backend::Venue;
 use crate::backend::vulkan::WGSL_ADVICE;
 use crate::executable::code_of;
 use crate::profile::{self, Gate};
-use crate::run::{Effort, Run, Setup, UNEXPLORED};
+use crate::run::{CacheFolder, Effort, Run, Setup, UNEXPLORED};
 use crate::stand_in::Journal;
 use crate::target::CardSpec;
 use crate::vary::{self, Values};
@@ -224,7 +224,7 @@ impl Checker<'_> {
                     request: Request::Observe,
                     variables: self.variables.clone(),
                     is_first,
-                    guards_cache: true,
+                    cache_folder: CacheFolder::Guarded,
                 };
                 self.run_with_drawn_values(setup, runs)?;
             }

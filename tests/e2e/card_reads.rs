@@ -82,6 +82,13 @@ fn a_freeze_on_the_card_serves_cards_with_the_same_memory() {
 }
 
 #[test]
+fn a_freeze_on_unlike_cards_says_which_to_choose() {
+    let site = crate::with_real_driver();
+    let mut freeze = site.on("a10,a10g", "freeze-kernels --target cuda -- ./fixture scale:1");
+    freeze.run().exits(1).says("CUDA_VISIBLE_DEVICES");
+}
+
+#[test]
 fn the_disk_cache_and_its_export_serve_only_the_very_same_card() {
     let site = Site::with(&["fixture"]);
     let cached = |card: &str| {

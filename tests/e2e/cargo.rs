@@ -113,7 +113,7 @@ fn workloads_are_united_however_the_files_were_saved() {
         names,
         ["cuda-my-card.fkb", "rtx3090.fkb", "sm_75-gtx.fkb", "sm_75.fkb", "sm_86.fkb"]
     );
-    site.tool("check").ok().says("in 90 runs");
+    site.tool("check").ok().says("in 117 runs");
     assert!(!site.path("pwned").exists());
 
     site.tool("--target l4 --workload input").ok().says("1 kernel,");

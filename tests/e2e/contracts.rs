@@ -116,3 +116,21 @@ fn in_lockstep_no_allocation_outlasts_its_launch() {
         command.env("FROZEN_KERNELS_LOCKSTEP", "1").run().ok().says("[true, true, true]");
     }
 }
+
+#[test]
+fn a_kernel_reaches_its_cards_properties_through_the_scope_that_is_watched() {
+    let site = Site::with(&["fixture"]);
+    for (question, reads) in [
+        ("warps=1", ""),
+        ("sms-are=1", "sm_count"),
+        ("name-length", "name"),
+        ("page", "memory"),
+        ("memory-exceeds=1", "memory"),
+        ("bus", "pci_address"),
+    ] {
+        site.tool(&format!("--target a10g -- ./fixture card:{question}")).ok();
+        let inspected = site.tool("inspect --json fixture.kernels/a10g.fkb").ok().json();
+        let expected = Vec::from_iter(reads.split_whitespace());
+        assert_eq!(inspected["kernels"][0]["reads"], serde_json::json!(expected), "{question}");
+    }
+}

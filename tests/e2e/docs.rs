@@ -16,6 +16,7 @@ fn the_readme_shows_the_example_that_the_tests_run() {
 fn the_readmes_session_prints_what_it_shows() {
     let site = Site::with(&[]);
     site.place(&built("vadd"), "target/release/vadd");
+    site.unshare("target/release/vadd");
     site.write("Cargo.toml", "");
     let target = serde_json::json!({ "name": "vadd", "kind": ["bin"], "crate_types": ["bin"], "src_path": "/main.rs" });
     let profile = serde_json::json!({ "opt_level": "3", "debug_assertions": false, "overflow_checks": false, "test": false });

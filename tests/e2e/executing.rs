@@ -225,7 +225,7 @@ fn a_large_programs_own_tuner_meets_ties_and_the_user_is_told() {
 fn a_detour_of_a_large_programs_tuner_is_no_gap_and_no_reason_to_record_every_card() {
     let (site, steps) = (Site::with(&["fixture"]), "-- ./fixture many:40 time-itself detour");
     let frozen = site.tool(&format!("--target sm_86 --jobs 1 {steps}")).ok();
-    assert_eq!(frozen.says("with 41 kernels").stderr.matches("Recording").count(), 3);
+    assert_eq!(frozen.says("42 kernels").stderr.matches("Recording").count(), 3);
     std::fs::remove_file(site.path("detoured")).unwrap();
     site.tool(&format!("check --target a40 {steps}")).ok();
     site.tool(&format!("check --target a40 {steps} scale:99")).exits(1).says("now 99");

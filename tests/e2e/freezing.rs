@@ -228,7 +228,7 @@ fn the_toolkit_is_found_in_the_wheel_or_by_flag() {
 
     site.write("refuser", "#!/bin/sh\n[ $1 = --version ] && echo V12.9.1 || { echo 'ptxas fatal : no' >&2; exit 1; }\n");
     fs::set_permissions(site.path("refuser"), PermissionsExt::from_mode(0o755)).unwrap();
-    freeze("--ptxas ./refuser").run().ok().says("tangent keeps its PTX alone");
+    freeze("--ptxas ./refuser").run().ok().says("tangent is left out");
     freeze("--ptxas /bin/true").run().exits(1).says("does not print the version of ptxas");
 }
 

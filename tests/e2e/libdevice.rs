@@ -68,7 +68,10 @@ fn with_hidden_toolkit(site: &Site, steps: &str) -> Command {
 fn an_embedded_copy_is_written_again_after_the_temporary_files_are_cleared() {
     let site = embedded("a10g", "scale:1");
     site.write("clear", "rm -r $TMPDIR/*");
-    with_hidden_toolkit(&site, "scale:7 shell:clear tangent").run().ok().says(TANGENTS);
+    site.write("child", "./fixture shell:clear tangent");
+    for steps in ["scale:7 shell:clear tangent", "scale:7 shell:child"] {
+        with_hidden_toolkit(&site, steps).run().ok().says(TANGENTS);
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn forked_workers_each_explain_their_own_misses() {
 }
 
 #[test]
-fn forked_workers_keep_the_drivers_folder_until_the_last_has_left() {
+fn forked_workers_without_a_cache_share_one_folder_for_the_driver() {
     let site = frozen("vulkan", "vulkan many:3");
     let mut workers = site.command("./fixture fork:3 vulkan scale:1 take-turn many:3 live");
     let outcome = workers.env("XDG_CACHE_HOME", "/dev/null/none").run().warns(&[]);
@@ -23,7 +23,7 @@ fn forked_workers_keep_the_drivers_folder_until_the_last_has_left() {
         assert!(report.bundle == 3 && report.driver.compiled == 0, "{report:?}");
     }
     assert_eq!(outcome.stdout.matches("the driver's folder is there").count(), 3);
-    assert_eq!(fs::read_dir(site.path("tmp")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(site.path("tmp")).unwrap().count(), 1);
 }
 
 #[test]

@@ -26,7 +26,9 @@ fn a_bundle_serves_its_family_and_no_other() {
     }
     check(&site, "rx6800", "vulkan scale:4").exits(1).says("the driver had to compile");
     site.tool(&format!("run --target rx7900xtx -- ./fixture {STEPS}"))
-        .warns(&["is for Vulkan on AMD Radeon RX 6800 (RADV NAVI21)"])
+        .exits(1)
+        .says("results that were not computed")
+        .says("is for Vulkan on AMD Radeon RX 6800 (RADV NAVI21)")
         .says("Freeze with --target navi31");
     assert_eq!(site.origins(), [0, 0, 2]);
 }
@@ -37,10 +39,11 @@ fn under_another_mesa_the_spirv_serves_where_its_options_are_the_same() {
     let bundle = site.path("fixture.kernels/navi21.fkb");
     rewrite(&bundle, |it| vulkan_device(it).driver.version = "Mesa 99".into(), |_, k| Some(k));
     let mut run = site.command(&format!("freeze-kernels run --target rx6800 -- ./fixture {STEPS}"));
-    run.run().warns(&["driver: Mesa 99, now"]);
+    // The program prints results, and a Radeon without a card computes none.
+    run.run().exits(1).says("driver: Mesa 99, now");
     assert_eq!(site.origins(), [2, 0, 0]);
     rewrite(&bundle, |it| vulkan_device(it).properties = Some(Properties([7; 8])), |_, k| Some(k));
-    run.run().ok().says("under Mesa 99");
+    run.run().exits(1).says("under Mesa 99");
     assert_eq!(site.origins(), [0, 0, 2]);
 }
 
@@ -60,11 +63,11 @@ fn a_profile_settles_the_races_of_its_card() {
     let site = Site::with(&["fixture"]);
     let profile = |prefix: &str| {
         let line = format!("freeze-kernels run --target w6800 -- {prefix} ./fixture vulkan tune");
-        site.command(&line).env("FROZEN_KERNELS_PROFILE", "card.profile").run().ok()
+        site.command(&line).env("FROZEN_KERNELS_PROFILE", "card.profile").run()
     };
-    profile("").says("nothing is added to the profile");
+    profile("").exits(1).says("nothing is added to the profile");
     // Without the variable, the runtime takes the card for a real one.
-    profile("env -u FREEZE_KERNELS_SHIM");
+    profile("env -u FREEZE_KERNELS_SHIM").ok();
     site.change_build_id("fixture");
     let options = "--target rx6800 --profile-use card.profile";
     site.tool(&format!("{options} --prune -- ./fixture vulkan tune"))

@@ -68,9 +68,30 @@ fn a_programs_own_timings_are_discarded_and_its_downloads_fetched_once() {
         let outcome = outcome.says("tuning.json has 4").says("Discarded 2 cache files");
         assert!(!outcome.stderr.contains("warning:"), "{}", outcome.stderr);
     }
-    assert_eq!(cached(&site), ["app/tuning.json", "hub/early.bin", "hub/late/model.bin"]);
+    assert_eq!(cached(&site), ["app/tuning.json", "hub/early.bin"]);
     assert_eq!(site.read("home/.cache/app/tuning.json"), b"real");
     assert_eq!(site.read("runs").len(), 2, "one fetch for each model");
+}
+
+#[test]
+fn timings_beside_a_download_never_reach_the_users_own() {
+    let site = Site::with(&["fixture"]);
+    site.write("home/.cache/app/tuning.json", "real");
+    site.tool("--target a10g -- ./fixture time-itself fetch:app/model.bin store:app/tuning.json=7")
+        .ok();
+    assert_eq!(cached(&site), ["app/tuning.json"]);
+    assert_eq!(site.read("home/.cache/app/tuning.json"), b"real");
+}
+
+#[test]
+fn a_program_that_makes_its_folder_before_it_takes_a_timing_still_freezes() {
+    let site = Site::with(&["fixture"]);
+    site.write("make", "mkdir -p $XDG_CACHE_HOME/app");
+    site.write("save", "echo 7 > $XDG_CACHE_HOME/app/tuning.json");
+    site.tool("--target a10g -- ./fixture shell:make time-itself shell:save")
+        .ok()
+        .says("Discarded");
+    assert_eq!(cached(&site), [""; 0]);
 }
 
 const EMBED: &str = "freeze-kernels --embed --target a10g -- ./fixture scale:1";

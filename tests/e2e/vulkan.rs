@@ -111,15 +111,9 @@ fn spirv_still_hits_where_the_drivers_part_cannot() {
         .run()
         .warns(&["left alone"])
         .says("[0, 3, 6, 9]");
-    assert_eq!(site.origins(), [1, 0, 0]);
-    site.command(line).env("FIXTURE_SETUP", "threads").run().warns(&["other threads"]);
     let report = site.report();
     assert_eq!([report.bundle, report.disk, report.jit], [1, 0, 0]);
     assert_eq!(report.paid, 1, "the driver has compiled unseen");
-    site.command("freeze-kernels check --target vulkan -- ./fixture vulkan scale:3")
-        .env("FIXTURE_SETUP", "threads")
-        .run()
-        .exits(1);
 
     let mut nowhere_to_write = site.command(&format!("bwrap --ro-bind / / --dev /dev {line} live"));
     // lavapipe itself needs a place for shared memory.

@@ -1,7 +1,9 @@
 //! Files of format version 1. They stand for bundles already shipped, so they are never rewritten.
 
 use crate::samples::*;
-use frozen_kernels_bundle::{Bundle, CardSet, Key, Kind};
+use frozen_kernels_bundle::matching::{Absence, Fit};
+use frozen_kernels_bundle::{Bundle, CardSet, Device, Key, Kind, cuda};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 /// The path is relative, since clones share a build and this one may have been compiled in another.
@@ -28,4 +30,28 @@ fn a_vulkan_bundle_of_version_1_still_reads() {
     let bundle = open("vulkan-v1.fkb");
     assert_eq!(*bundle.manifest(), vulkan_manifest());
     assert_eq!(read(&bundle), vulkan_rows());
+}
+
+/// One kernel read its card's name, one read its memory, and `ptxas` refused a third.
+#[test]
+fn a_bundle_that_says_what_its_kernels_read_still_does() {
+    let bundle = open("cuda-v1-reads.fkb");
+    assert!(bundle.manifest().code.is_some());
+    let entries = bundle.entries(Kind::KERNEL).chain(bundle.entries(Kind::UNASSEMBLED));
+    let keys = Vec::from_iter(entries.map(|entry| entry.key));
+    let answers = |name: &str| {
+        let card = cuda::Card { memory: Some(22587 << 20), ..cuda::Card::new(name, 80) };
+        let device = Device::Cuda(cuda::Device { card, ..a10g() });
+        let answer = |&key| match Fit::of(&bundle, &device).unwrap().kernel(key) {
+            Ok(kernel) => format!("served, by {}", kernel.reads),
+            Err(Absence::OtherCard(reads)) => format!("differs in {reads}"),
+            Err(other) => format!("{other:?}"),
+        };
+        BTreeSet::from_iter(keys.iter().map(answer)).into_iter().collect::<Vec<_>>()
+    };
+    assert_eq!(
+        answers("NVIDIA A10G"),
+        ["Unassembled", "differs in memory size", "served, by name"]
+    );
+    assert_eq!(answers("Twin"), ["Unassembled", "differs in memory size", "differs in name"]);
 }

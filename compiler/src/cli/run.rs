@@ -2,7 +2,7 @@
 
 use super::{Output, plan};
 use crate::backend::Venue;
-use crate::run::Setup;
+use crate::run::{CacheFolder, Setup};
 use crate::stand_in::Machine;
 use crate::{Error, Execute, Execution, Runner, Target};
 use frozen_kernels_bundle::cuda::DriverVersion;
@@ -84,7 +84,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         request: Request::Observe,
         variables: Vec::from_iter(out.map(|out| (vars::PATH, out.into()))),
         is_first: true,
-        guards_cache: false,
+        cache_folder: CacheFolder::Users,
     };
     let run = runner.in_foreground(&setup)?;
 

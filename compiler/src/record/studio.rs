@@ -6,7 +6,7 @@ use super::tally::Tally;
 use crate::backend::vulkan::WGSL_ADVICE;
 use crate::backend::{self, Toolchains};
 use crate::lane::Lane;
-use crate::run::{Effort, Run, Runner, Setup, Workload};
+use crate::run::{CacheFolder, Effort, Run, Runner, Setup, Workload};
 use crate::slots::Slots;
 use crate::spool::Spool;
 use crate::vary::Values;
@@ -109,7 +109,7 @@ impl Studio<'_> {
             },
             variables: self.toolchains.of_backend(lane.backend).variables(),
             is_first,
-            guards_cache: true,
+            cache_folder: CacheFolder::Guarded,
         };
         let slot = self.slots.take();
         match replay {
@@ -130,7 +130,11 @@ impl Studio<'_> {
             drop(slot);
             let _alone = self.slots.take_alone();
             (self.progress)(Progress::Retrying(format!("{} ({})", run.label, run.status)));
-            run = attempt(&mut setup)?;
+            match attempt(&mut setup) {
+                // The failure says more than that its repetition took too long.
+                Err(Error::TimedOut { .. }) => {}
+                again => run = again?,
+            }
         }
         self.judge(lane, &run)?;
         // What a brief replay skipped says nothing of the user's budget.

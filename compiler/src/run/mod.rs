@@ -18,7 +18,7 @@ mod workload;
 pub(crate) use effort::Effort;
 pub use input::Input;
 pub(crate) use result::{Run, UNEXPLORED};
-pub(crate) use setup::Setup;
+pub(crate) use setup::{CacheFolder, Setup};
 pub use workload::Workload;
 
 use crate::backend::vulkan::shim::{self, Traces};
@@ -140,6 +140,15 @@ impl Runner {
             };
             if let Some(journal) = &mut run.journal {
                 journal.execution.raised_to = setup.effort.factor();
+            }
+        }
+        // It may have missed a folder that it made before its first timing.
+        if run.may_have_failed_by_chance() && run.times_itself() {
+            let private = Setup { cache_folder: CacheFolder::Private, ..setup.clone() };
+            match self.past_hangs(&private, deadline) {
+                Ok(again) if again.status.success() => return Ok(again),
+                Err(Error::Interrupted) => return Err(Error::Interrupted),
+                _ => {}
             }
         }
         Ok(run)
@@ -325,12 +334,12 @@ fn guard_the_cache(
     workload: &Workload,
     run_folder: &Path,
 ) -> Option<CacheGuard> {
-    if !setup.guards_cache || setup.venue.is_real() {
+    if setup.cache_folder == CacheFolder::Users || setup.venue.is_real() {
         return None;
     }
     let guard = CacheGuard::new(workload, run_folder)?;
     // Only the CUDA stand-in sees when a program takes a timing.
-    if setup.venue.machine().is_none() {
+    if setup.cache_folder == CacheFolder::Private || setup.venue.machine().is_none() {
         guard.divert().ok()?;
     }
     command.env(cache_guard::VARIABLE, guard.link()).env(stand_in::CACHE_LINK, guard.link());

@@ -26,8 +26,16 @@ pub(crate) struct Setup<'a> {
     pub request: Request,
     pub variables: Vec<(&'static str, OsString)>,
     pub is_first: bool,
-    /// Whether to keep the timings that the program stores out of the user's cache folder.
-    pub guards_cache: bool,
+    pub cache_folder: CacheFolder,
+}
+
+/// Which cache folder a program on a made-up device has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CacheFolder {
+    Users,
+    /// The user's, and a private one from the moment at which it may have taken a timing.
+    Guarded,
+    Private,
 }
 
 impl Setup<'_> {

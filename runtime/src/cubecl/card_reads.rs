@@ -72,13 +72,11 @@ macro_rules! bytes_of {
 
 /// Where the properties hold what differs between the cards of one architecture.
 fn places() -> Vec<(CardProperty, Range<usize>)> {
-    let (memory, alignment) = (bytes_of!(memory), bytes_of!(memory.alignment));
     let mut places = vec![
         (CardProperty::SmCount, bytes_of!(hardware.num_streaming_multiprocessors)),
         (CardProperty::Name, bytes_of!(identity.name)),
         (CardProperty::Name, bytes_of!(identity.fingerprint)),
-        (CardProperty::Memory, memory.start..alignment.start),
-        (CardProperty::Memory, alignment.end..memory.end),
+        (CardProperty::Memory, bytes_of!(memory)),
         (CardProperty::PciAddress, bytes_of!(identity.physical)),
     ];
     if version::REPORTS_L2_CACHE {

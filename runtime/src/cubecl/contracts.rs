@@ -116,6 +116,18 @@ fn a_race_is_filed_under_its_key_and_a_checksum_of_the_candidates() {
     assert_eq!([&*race.tuner, &race.key.to_string(), &race.candidates], ["app", "7", "c0"]);
 }
 
+#[test]
+fn the_start_of_a_kernels_expansion_is_announced_once() {
+    use cubecl_ir::settings::{ExecutionMode, KernelSettings};
+    static ANNOUNCED: AtomicU32 = AtomicU32::new(0);
+    super::launches::observe_compiling(Box::new(|| _ = ANNOUNCED.fetch_add(1, Ordering::Relaxed)));
+    let dimensions = cubecl_ir::settings::Dim3::new_single();
+    let settings =
+        KernelSettings::new(dimensions, ExecutionMode::Checked, cubecl_ir::AddressType::U32);
+    drop(cubecl_ir::Scope::root(settings));
+    assert_eq!(ANNOUNCED.load(Ordering::Relaxed), 1);
+}
+
 /// A service of the stage that Burn's fusion is in.
 struct Fusion;
 

@@ -137,9 +137,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// The device whose thread is reading `table`.
-    fn asking_device(&self, table: &Table) -> Option<Device> {
-        self.devices(table).into_iter().next()
-    }
+    fn asking_device(&self, table: &Table) -> Option<Device>;
 
     /// Whether devices that may need different code read `table` under the same keys.
     fn is_shared(&self, _table: &Table) -> bool {

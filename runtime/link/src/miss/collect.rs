@@ -16,6 +16,9 @@ use frozen_kernels_host::session::Origin;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
+const UNLIKE_CARDS: &str = "this machine has cards of one architecture that differ in name, SM count or \
+    memory, and their kernels cannot be told apart. Choose one with CUDA_VISIBLE_DEVICES";
+
 /// A namespace, and a key in it.
 type Place = (String, Vec<u8>);
 
@@ -82,6 +85,7 @@ impl Collector {
             }
         }
         for (device, key) in self.offers.filler.take_unkept() {
+            self.fail(UNLIKE_CARDS.into());
             self.count(key, &self.tally.name_of(key), &[], Some(&device));
             compiled.push(key);
         }

@@ -84,6 +84,16 @@ fn unwritable(cause: io::Error) -> String {
 
 /// Does nothing if the machine has libdevice, or none was shipped.
 pub fn arrange(bundles: &Arc<Bundles>, cache: Option<Arc<Cache>>) -> Option<Lack> {
+    let carried = bundles.embedded.as_ref().and_then(Carried::by);
+    let embedded = |copy| {
+        let (bundles, written) = (bundles.clone(), Mutex::default());
+        Lack::Embedded(EmbeddedCopy { bundles, copy, cache, written })
+    };
+    // A parent process has written the copy out, and it may be gone by our first miss.
+    let named = PathBuf::from(env::var_os(VARIABLE).unwrap_or_default());
+    if let Some(copy) = carried.filter(|copy| named.ends_with(copy.folder())) {
+        return Some(embedded(copy));
+    }
     if libdevice::in_use().is_some() {
         return None;
     }
@@ -96,12 +106,11 @@ pub fn arrange(bundles: &Arc<Bundles>, cache: Option<Arc<Cache>>) -> Option<Lack
             root.display()
         )));
     }
-    if let Some(copy) = bundles.embedded.as_ref().and_then(Carried::by) {
+    if let Some(copy) = carried {
         if names_a_toolkit() {
             return Some(Lack::Lasting(format!("{HAS_NONE}. Unset {VARIABLE}")));
         }
-        let (bundles, written) = (bundles.clone(), Mutex::default());
-        return Some(Lack::Embedded(EmbeddedCopy { bundles, copy, cache, written }));
+        return Some(embedded(copy));
     }
     let root = copies.first()?.root.display();
     Some(Lack::Lasting(format!("the copy in {root} is damaged. Copy or freeze it again")))

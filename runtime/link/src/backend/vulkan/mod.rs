@@ -48,9 +48,9 @@ impl Attached {
         Some(Table { namespace: self.namespace.clone(), properties: Some(self.options.fold(hash)) })
     }
 
-    fn as_user_of(&self, table: &Table) -> Device {
+    fn as_user_of(&self, table: &Table) -> vulkan::Device {
         let properties = table.properties.map(|hash| Properties(self.options.fold(hash)));
-        Device::Vulkan(vulkan::Device { properties, ..self.device.clone() })
+        vulkan::Device { properties, ..self.device.clone() }
     }
 }
 
@@ -121,7 +121,21 @@ impl Backend for Vulkan {
 
     fn devices(&self, table: &Table) -> Vec<Device> {
         let users = self.attached().iter().filter(|it| it.namespace == table.namespace);
-        distinct(users.map(|it| it.as_user_of(table)))
+        distinct(users.map(|it| Device::Vulkan(it.as_user_of(table))))
+    }
+
+    /// Cards with one id share a table, and nothing tells which of them asks. So the answer has a name
+    /// or memory that is a card's only if they agree in it.
+    fn asking_device(&self, table: &Table) -> Option<Device> {
+        let users = self.attached().iter().filter(|it| it.namespace == table.namespace);
+        let any = users.map(|it| it.as_user_of(table)).reduce(|mut any, other| {
+            if any.name != other.name {
+                any.name = format!("{} or {}", any.name, other.name);
+            }
+            any.memory.take_if(|memory| Some(*memory) != other.memory);
+            any
+        });
+        any.map(Device::Vulkan)
     }
 
     fn device_without_a_table(&self) -> Option<Device> {
