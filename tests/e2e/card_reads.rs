@@ -136,7 +136,7 @@ fn drawn_kernels_give_what_jit_gives_on_every_card() {
         };
         let (equal, threshold, other_sms) = (sms(), sms(), [sms(), sms()]);
         let word = ["RTX", "A40", "GeForce", "Laptop"].choose(&mut random).unwrap();
-        let mut questions = vec![
+        let mut questions = [
             format!("sms-are={equal}"),
             format!("sms-exceed={threshold}"),
             format!("sms-modulo={}", random.random_range(2..12)),
