@@ -82,12 +82,10 @@ pub struct Parcel {
 }
 
 impl Parcel {
-    #[doc(hidden)]
     pub fn pack(blob: &Blob) -> Self {
         Self { stored: blob.stored.to_vec(), len: blob.len }
     }
 
-    #[doc(hidden)]
     pub fn unpack(self) -> Blob {
         Blob { digest: Digest::of(&[&self.stored]), stored: self.stored.into(), len: self.len }
     }

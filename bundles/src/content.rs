@@ -1,6 +1,6 @@
 //! The kinds of content in a bundle. Each entry points to one record, a CBOR map.
 
-use crate::{Blob, Error, Key, Reads, cuda::DriverVersion};
+use crate::{Blob, DriverVersion, Error, Key, Reads};
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path};
 
@@ -84,7 +84,6 @@ pub struct Parameter(pub String, pub String);
 
 impl Parameter {
     /// The path of a kernel's type arguments. No field can have this name.
-    #[doc(hidden)]
     pub const TYPE: &str = "type";
 }
 

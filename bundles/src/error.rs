@@ -3,7 +3,6 @@ use crate::bounds::{FORMAT_VERSION, Limit};
 /// Why a bundle could not be read, written or merged.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
     #[error(transparent)]
     Io(#[from] std::io::Error),

@@ -2,6 +2,7 @@
 //!
 //! A bundle holds the compiled kernels of one executable for one target. This crate reads and
 //! writes the bytes and decides whether a bundle fits a device. It knows nothing of CubeCL.
+//! It serves the tool and the runtime of its own version, and its items change in any release.
 //!
 //! ```
 //! use frozen_kernels_bundle::*;
@@ -21,7 +22,6 @@
 //! assert_eq!(bundle.read(&bundle.kernel(&entry)?.portable.blob)?, b"// PTX");
 //! # Ok(()) }
 //! ```
-#![warn(missing_docs)]
 #![forbid(unsafe_code)]
 
 mod backend;
@@ -35,22 +35,17 @@ mod index;
 mod layout;
 pub mod limits;
 mod manifest;
-#[doc(hidden)]
 pub mod matching;
-#[doc(hidden)]
 pub mod profile;
 mod read;
 mod reads;
 mod source;
 mod text;
+mod version;
 mod write;
 
-#[doc(hidden)]
-pub use backend::radeon;
-pub use backend::{Device, Mismatch, Platform, cuda, vulkan};
-#[doc(hidden)]
-pub use blob::Parcel;
-pub use blob::{Blob, BlobRef, Digest, Effort};
+pub use backend::{Device, Mismatch, Platform, cuda, radeon, vulkan};
+pub use blob::{Blob, BlobRef, Digest, Effort, Parcel};
 pub use bounds::FORMAT_VERSION;
 pub use content::{Code, DriverFile, Kernel, Kind, Parameter, Resources, Tuning, Verdict};
 pub use error::Error;
@@ -60,4 +55,5 @@ pub use manifest::Manifest;
 pub use read::{Bundle, EXTENSION, bundle_files};
 pub use reads::{CardProperty, Reads};
 pub use text::{Printable, slug};
+pub use version::{DriverVersion, ParseError};
 pub use write::Writer;

@@ -53,7 +53,6 @@ impl Bundle {
     }
 
     /// Opens the bundle that is this part of a file.
-    #[doc(hidden)]
     pub fn within(file: Arc<fs::File>, part: std::ops::Range<u64>) -> Result<Self, Error> {
         Self::parse(Source::within(file, part)?)
     }

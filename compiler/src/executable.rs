@@ -6,7 +6,11 @@ use frozen_kernels_host::embedded;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, ReadCache};
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::SystemTime;
 use xxhash_rust::xxh3::Xxh3;
 
 /// The sections with a program's code and constants. Neither `strip` nor `patchelf` changes them.
@@ -31,6 +35,15 @@ impl Build {
 
 /// A hash of the code and constants of an ELF file. `None` if it has no table of sections.
 pub fn code_of(file: &Path) -> Option<Key> {
+    // A program can have hundreds of megabytes, and a command asks several times.
+    static KNOWN: Mutex<BTreeMap<(u64, u64, SystemTime), Option<Key>>> =
+        Mutex::new(BTreeMap::new());
+    let metadata = file.metadata().ok()?;
+    let version = (metadata.dev(), metadata.ino(), metadata.modified().ok()?);
+    *KNOWN.lock().unwrap().entry(version).or_insert_with(|| hash_code(file))
+}
+
+fn hash_code(file: &Path) -> Option<Key> {
     let mut bytes = std::fs::read(file).ok()?;
     if let Some(fields) = embedded::mark_fields_in(&bytes) {
         bytes[fields].fill(0);
@@ -67,5 +80,7 @@ pub fn build_id_of(program: &Path) -> Result<BuildId, Error> {
             notes.find(|note| note.name() == b"GNU" && note.n_type(endian) == NT_GNU_BUILD_ID)?;
         Some(BuildId::new(note.desc()))
     };
-    read().ok_or(Error::NoBuildId(path))
+    let problem = " has no build id. Name the executable or library itself, linked with \
+                   RUSTFLAGS=\"-C link-arg=-Wl,--build-id\"";
+    read().ok_or_else(|| Error::unfit(&path, problem))
 }

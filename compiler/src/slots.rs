@@ -1,8 +1,7 @@
 //! How many programs and assemblers run at once.
 
-use crate::{Error, machine};
+use crate::machine;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 const MAX: u64 = 1024;
@@ -27,7 +26,7 @@ struct State {
     ever_taken: u64,
 }
 
-/// Free again once it is dropped.
+/// The right to run one job. It is free again once it is dropped.
 pub struct Slot<'a> {
     slots: &'a Slots,
     /// Its place among all that were taken, unless another was in use by then.
@@ -93,31 +92,6 @@ impl Drop for Slot<'_> {
         state.wanting_quiet -= usize::from(self.is_exclusive);
         self.slots.changed.notify_all();
     }
-}
-
-/// Works through `items` on some threads, and keeps their order. None is begun after an error.
-pub fn map<T: Sync, R: Send>(
-    threads: usize,
-    items: &[T],
-    work: impl Fn(&T) -> Result<R, Error> + Sync,
-) -> Result<Vec<R>, Error> {
-    let (waiting, has_failed) = (Mutex::new(items.iter().enumerate()), AtomicBool::new(false));
-    let next = || waiting.lock().unwrap().next().filter(|_| !has_failed.load(Ordering::Relaxed));
-    let done = Mutex::new(Vec::new());
-    std::thread::scope(|scope| {
-        for _ in 0..threads.min(items.len()) {
-            scope.spawn(|| {
-                while let Some((position, item)) = next() {
-                    let result = work(item);
-                    has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
-                    done.lock().unwrap().push((position, result));
-                }
-            });
-        }
-    });
-    let mut done = done.into_inner().unwrap();
-    done.sort_by_key(|(position, _)| *position);
-    done.into_iter().map(|(_, result)| result).collect()
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Another command holds a folder only while it writes its bundles.
-const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(120);
 
 struct Folder {
     /// Holds the new files until the commit, and the old ones during it.
@@ -48,7 +48,7 @@ fn inode(file: &Path) -> Option<u64> {
 impl Folder {
     fn lock(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        if lock::within(&file, PATIENCE) == Lock::Busy {
+        if lock::within(&file, MAX_LOCK_WAIT) == Lock::Busy {
             return Err(io::Error::other(
                 "another process keeps it locked. End that, and try again",
             ));

@@ -1,6 +1,7 @@
 //! The TOML files that users write, with mistakes shown at their line.
 
 use crate::Error;
+use crate::text::nearest;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -121,12 +122,4 @@ impl TomlFile {
             message: message.to_string(),
         }
     }
-}
-
-/// The candidate that is most like `text`.
-pub fn nearest(text: &str, candidates: impl Iterator<Item = String>) -> String {
-    let text: String = text.to_lowercase().chars().take(64).collect();
-    candidates
-        .min_by_key(|candidate| strsim::damerau_levenshtein(&text, candidate))
-        .unwrap_or_default()
 }

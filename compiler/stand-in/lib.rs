@@ -1,12 +1,11 @@
-//! The stand-in driver: a `libcuda.so` that answers as any card, and runs its kernels on the CPU.
+//! The libraries that `freeze-kernels` puts under a program in place of a GPU, and how to talk to them.
 //!
-//! `freeze-kernels` builds it without dependencies and sets its variables. Imports run from
-//! [`driver`] through [`work`] to [`ptx`].
+//! This crate serves the tool of its own version, and its items change in any release. The source of
+//! the CUDA stand-in starts at `library.rs`.
 
-mod driver;
-mod ptx;
-// A library of its own. It stands here to be linted.
-#[cfg(test)]
-mod radv_front;
-mod settings;
-mod work;
+pub mod cuda;
+pub mod loader;
+pub mod protocol;
+
+/// The front for RADV on Mesa's shim. It is empty on another system than Linux.
+pub const RADV_FRONT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/radv_front.so"));

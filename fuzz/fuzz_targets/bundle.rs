@@ -27,7 +27,7 @@ fn match_devices(bundle: &Bundle) {
         arch: cuda::Arch::new(7, 5),
         card: cuda::Card::new("GTX 1660", 22),
         compiler: cuda::Compiler::Llvm,
-        driver: cuda::DriverVersion::new(12, 4),
+        driver: frozen_kernels_bundle::DriverVersion::new(12, 4),
     })];
     // A fixed device would seldom fit, so the manifest's own are tried too.
     match platform {

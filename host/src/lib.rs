@@ -1,5 +1,6 @@
-//! A program's surroundings, which the tool and the runtime must see alike. Programs use this crate
-//! through `frozen-kernels`.
+//! A program's surroundings, which the tool and the runtime must see alike.
+//!
+//! Programs use this crate through `frozen-kernels`. Its other items change in any release.
 //!
 //! | Part | Modules |
 //! | --- | --- |
@@ -7,7 +8,6 @@
 //! | The drivers and tools that are installed | [`probe`], [`ptxas`], [`driver_files`] |
 //! | The program's bundles and variables | [`find`], [`vars`] |
 //! | What the runtime tells the tool and the program | [`session`], [`report`], [`event`] |
-#![warn(missing_docs)]
 
 mod backend;
 pub mod cache;
@@ -15,18 +15,11 @@ mod program;
 mod protocol;
 mod system;
 
-pub use backend::cuda::ptxas;
-pub use backend::vulkan::driver_files;
-pub use program::{find, vars};
-pub use protocol::{event, report, session};
-#[doc(hidden)]
-pub use {
-    backend::cuda::libdevice,
-    backend::vulkan::options as spirv_options,
-    program::{embedded, linked, profile_file},
-    protocol::in_place,
-    system::{age, lifeline, lock, ownership, scratch, shared_file, size_limit},
-};
+pub use backend::cuda::{libdevice, ptxas};
+pub use backend::vulkan::{driver_files, options as spirv_options};
+pub use program::{embedded, find, linked, profile_file, vars};
+pub use protocol::{event, in_place, report, session};
+pub use system::{age, lifeline, lock, ownership, scratch, shared_file, size_limit};
 
 /// Asking drivers which devices are attached.
 pub mod probe {

@@ -12,7 +12,7 @@ fn manifest() -> Manifest {
         arch: cuda::Arch::new(8, 6),
         card: cuda::Card::new("NVIDIA A10G", 80),
         compiler: cuda::Compiler::Llvm,
-        driver: cuda::DriverVersion::new(12, 0),
+        driver: frozen_kernels_bundle::DriverVersion::new(12, 0),
     });
     let (target, platform) = (device.target(), device.platform());
     Manifest {
@@ -40,11 +40,11 @@ fn open(dir: &Path) -> Cache {
 }
 
 fn put_kernel(cache: &Cache, key: u128) {
-    cache.put_kernel(&cache.shelf(manifest()), key.into(), kernel()).unwrap();
+    cache.put_kernel(&cache.partition(manifest()), key.into(), kernel()).unwrap();
 }
 
 fn get_kernel(cache: &Cache, key: u128) -> Option<Bundle> {
-    cache.kernel(&cache.shelf(manifest()), key.into())
+    cache.kernel(&cache.partition(manifest()), key.into())
 }
 
 /// The one file under `dir` whose name ends in `suffix`.

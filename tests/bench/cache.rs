@@ -20,7 +20,7 @@ pub fn measure() {
     let [jit, filling] =
         medians(7, [&|| seconds(with_cache("off").env("FIXTURE_SETUP", "none")), &filling]);
 
-    // A cache whose entries all have their cubins, as after a longer run. The padding is of the
+    // A cache whose entries all have their cubins, as on CubeCL 0.12. The padding is of the
     // same build and card, which is the worst case.
     site.tool(&format!("--target a10g -- {DENOISE}")).ok();
     let bundle =
@@ -32,12 +32,12 @@ pub fn measure() {
     );
     for (dir, entries) in [("small", 100), ("large", 100_000)] {
         let cache = Cache::new(site.path(dir), u64::MAX);
-        let shelf = cache.shelf(bundle.manifest().clone());
+        let partition = cache.partition(bundle.manifest().clone());
         for entry in bundle.entries(frozen_kernels_bundle::Kind::KERNEL) {
-            cache.put_kernel(&shelf, entry.key, bundle.whole_kernel(&entry).unwrap()).unwrap();
+            cache.put_kernel(&partition, entry.key, bundle.whole_kernel(&entry).unwrap()).unwrap();
         }
         (cache.usage().entries..entries)
-            .for_each(|n| cache.put_kernel(&shelf, Key::of(&n), padding.clone()).unwrap());
+            .for_each(|n| cache.put_kernel(&partition, Key::of(&n), padding.clone()).unwrap());
     }
     site.command("sync").run().ok();
     make_peer(&site, |line| on_card(&site, line), DENOISE);
@@ -54,12 +54,7 @@ pub fn measure() {
     figure("From CubeCL's warm cache, host time", peer * 1e3, "ms");
     target("Against a start from a bundle", small / bundle, "x", AtMost(1.3));
     target("Against CubeCL's warm cache", small / peer, "x", AtMost(1.0));
-    target(
-        "Filling adds to a JIT run, with `ptxas` at work",
-        (filling / jit - 1.0) * 100.0,
-        "%",
-        AtMost(3.0),
-    );
+    target("Filling adds to a JIT run", (filling / jit - 1.0) * 100.0, "%", AtMost(3.0));
     target(
         "100,000 entries are slower than 100 by",
         (large / small - 1.0) * 100.0,

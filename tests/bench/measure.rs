@@ -1,8 +1,8 @@
 //! How things are measured and printed.
 
-use freeze_kernels::stand_in::KEEP_PTX;
 use frozen_kernels_host::ptxas::Ptxas;
 pub use frozen_kernels_host::session::Origin;
+use frozen_kernels_tests::KEEP_PTX;
 use frozen_kernels_tests::{Run, Site, Usage, files_below};
 use std::process::Command;
 
@@ -71,7 +71,7 @@ pub fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> f64; N])
 /// A command as production would run it: no journal is kept, and the host executes no kernel.
 pub fn on_card(site: &Site, line: &str) -> Command {
     let mut command = site.on(CARD, line);
-    command.env_remove(freeze_kernels::stand_in::JOURNAL);
+    command.env_remove(frozen_kernels_tests::JOURNAL);
     command.env("FREEZE_KERNELS_STAND_IN_BUDGET", "none");
     command
 }

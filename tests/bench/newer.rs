@@ -15,7 +15,7 @@ const ROUNDS: usize = 15;
 
 fn on_driver(site: &Site, driver: &str, line: &str) -> Command {
     let mut command = site.on(&format!("a10g@{driver}"), line);
-    command.env_remove(freeze_kernels::stand_in::JOURNAL);
+    command.env_remove(frozen_kernels_tests::JOURNAL);
     command.env("FREEZE_KERNELS_STAND_IN_BUDGET", "none");
     command.env("FREEZE_KERNELS_STAND_IN_PTXAS", variable("CUDA_PATH").join("bin/ptxas"));
     command

@@ -1,7 +1,7 @@
 //! What freezing costs a release.
 
 use crate::measure::{Goal::*, *};
-use frozen_kernels_tests::{Run, Site, built};
+use frozen_kernels_tests::Site;
 
 pub fn measure() {
     let site = Site::with(&["fixture"]);
@@ -11,18 +11,7 @@ pub fn measure() {
     let cores = std::thread::available_parallelism().unwrap().get() as f64;
 
     // A rebuild that changes no kernel differs only in its build id.
-    let (id, mut program) =
-        (freeze_kernels::build_id_of(&built("fixture")).unwrap(), site.read("fixture"));
-    let id: Vec<u8> = id
-        .to_string()
-        .as_bytes()
-        .chunks(2)
-        .map(|hex| u8::from_str_radix(str::from_utf8(hex).unwrap(), 16).unwrap())
-        .collect();
-    let at = program.windows(id.len()).position(|window| window == id).unwrap();
-    program[at] ^= 1;
-    site.write("rebuilt", program);
-    site.command("install rebuilt fixture").run().ok();
+    site.change_build_id("fixture");
     let ptxas_runs = std::cell::Cell::new(0.0);
     let again = || {
         let outcome = freeze("--target a10g");

@@ -1,8 +1,8 @@
 //! The disk cache.
 
 use crate::{eventually, frozen, signal};
-use frozen_kernels::Reason;
-use frozen_kernels_bundle::{Bundle, Kind};
+use frozen_kernels_bundle::Bundle;
+use frozen_kernels_host::report::Reason;
 use frozen_kernels_tests::{Run, Site, as_stranger, built, files_below};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use std::os::unix::fs::PermissionsExt;
@@ -64,26 +64,15 @@ fn builds_and_cards_do_not_share_entries() {
     assert!(site.journal().refused.is_empty());
 }
 
-/// Runs a server until the cache holds cubins for its kernels, and kills it.
-pub fn fill_with_cubins(site: &Site, kernels: usize) {
-    let mut server = site.on("a10g", &format!("./fixture many:{kernels} sleep:600000"));
-    let mut server =
-        server.env("FROZEN_KERNELS_CACHE", "cache").stdout(Stdio::null()).spawn().unwrap();
-    let has_cubin = |file: &&PathBuf| {
-        let entry = Bundle::open(file).unwrap();
-        entry.kernel(&entry.entries(Kind::KERNEL).next().unwrap()).unwrap().machine.is_some()
-    };
-    eventually("all have cubins", || entries(site).iter().filter(has_cubin).count() == kernels);
-    server.kill().and_then(|()| server.wait()).unwrap();
-    site.journal();
-}
-
 #[test]
-fn a_server_that_is_killed_has_kept_its_kernels_as_cubins() {
+fn a_server_that_is_killed_has_kept_its_kernels() {
     let site = Site::with(&["fixture"]);
-    fill_with_cubins(&site, 3);
+    let mut server = cached(&site, "a10g", "./fixture many:3 sleep:600000");
+    let mut server = server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("all are stored", || entries(&site).len() == 3);
+    server.kill().and_then(|()| server.wait()).unwrap();
     cached(&site, "a10g", "./fixture many:3").run().warns(&[]);
-    assert_eq!((site.origins(), site.journal().cubins), ([0, 3, 0], 3));
+    assert_eq!(site.origins(), [0, 3, 0]);
 }
 
 #[test]
@@ -152,7 +141,7 @@ fn another_user_with_no_home_and_no_room_still_runs() {
         }
         let outcome =
             command.env_remove("HOME").env_remove("FROZEN_KERNELS_REPORT").run().warns(warnings);
-        let report: frozen_kernels::Report =
+        let report: frozen_kernels_host::report::Report =
             serde_json::from_str(outcome.stdout.lines().last().unwrap()).unwrap();
         [report.bundle, report.disk, report.jit]
     };

@@ -1,7 +1,7 @@
 //! Kernels that look at their card while they compile.
 
 use crate::frozen;
-use frozen_kernels::Reason;
+use frozen_kernels_host::report::Reason;
 use frozen_kernels_tests::{CUBECL, Run, Site};
 use rand::prelude::*;
 

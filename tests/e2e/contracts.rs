@@ -22,7 +22,7 @@ fn twice(card: Option<&str>, steps: &str) -> [Report; 2] {
 fn the_stand_in_has_every_call_and_attribute_that_it_asks_for() {
     let site = Site::with(&["fixture"]);
     site.on("a10g", "./fixture scale:1 tune").env("FIXTURE_SETUP", "none").run().ok();
-    assert_eq!(site.journal().lacking, [].into());
+    assert!(site.journal().lacking.is_empty(), "{:?}", site.journal().lacking);
 }
 
 #[test]
@@ -100,7 +100,9 @@ fn a_devices_threads_have_the_known_names() {
 #[test]
 fn a_program_holds_the_paths_of_its_cubecl() {
     let program = Site::with(&["fixture"]).read("fixture");
-    assert!(Copies::in_parts([&*program]).rival_of("0.1.0").is_some_and(|rival| rival.is_alone()));
+    assert!(
+        Copies::in_parts([&*program]).other_than("0.1.0").is_some_and(|other| other.is_alone())
+    );
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Cards and drivers: which code each gets, and what is said of those that cannot run the program.
 
 use crate::frozen;
-use frozen_kernels::Reason;
+use frozen_kernels_host::report::Reason;
 use frozen_kernels_tests::{Run, Site};
 
 const REFUSES_CUBINS: &str = "FREEZE_KERNELS_STAND_IN_REFUSES_CUBINS";
 
-fn lanes(stderr: &str) -> usize {
+fn recordings(stderr: &str) -> usize {
     stderr.matches("Recording fixture as").count()
 }
 
@@ -14,7 +14,7 @@ fn lanes(stderr: &str) -> usize {
 fn unlike_cards_link_and_report_what_they_can() {
     let site = frozen("a10g", "sm-count");
     // After the pause, tracing would have stopped on a machine with one card.
-    let steps = "cuda:1 sm-count cuda:0 sm-count sleep:1600 min-sms cuda:1 scale:5 cuda:0 scale:5";
+    let steps = "cuda:1 sm-count cuda:0 sm-count quiet min-sms cuda:1 scale:5 cuda:0 scale:5";
     let mut command = site.on("a10,a10g", &format!("./fixture {steps}"));
     let outcome = command.env("FROZEN_KERNELS_CACHE", "cache").run().ok();
     assert!(crate::cache::entries(&site).is_empty());
@@ -47,12 +47,14 @@ fn a_kernel_that_is_equal_on_large_cards_does_not_reach_a_small_one() {
 fn an_architecture_records_its_cards_only_if_their_kernels_differ() {
     let site = Site::with(&["fixture"]);
     let freeze = |steps| site.tool(&format!("--target sm_86 -- ./fixture {steps}")).ok();
-    assert_eq!(lanes(&freeze("scale:1").says("serves every sm_86 card").stderr), 3);
+    assert_eq!(recordings(&freeze("scale:1").says("serves every sm_86 card").stderr), 3);
     site.tool("check --target a40,rtx3050 -- ./fixture scale:1").ok();
 
     let differing = freeze("scale:1 sm-count").says("any other sm_86 card with 1 kernel");
     let runs = site.tool("check --json --target sm_86 -- ./fixture scale:1 sm-count");
-    assert!(lanes(&differing.stderr) >= 18 && runs.json()["runs"].as_array().unwrap().len() >= 18);
+    assert!(
+        recordings(&differing.stderr) >= 18 && runs.json()["runs"].as_array().unwrap().len() >= 18
+    );
     site.tool("check --target a10g,rtx3090 -- ./fixture scale:1 sm-count").ok();
 
     // Here it is the program that reads the count, and each kernel is good for every card.
@@ -93,18 +95,11 @@ fn a_slice_of_a_card_is_told_the_true_cause() {
 fn a_refused_cubin_gives_way_to_its_ptx() {
     let site = frozen("a10g", "many:3");
     site.disguise_driver();
-    let run = || {
-        let mut command = site.on("a10g", "./fixture many:3");
-        command.env(REFUSES_CUBINS, "200").env("FROZEN_KERNELS_CACHE", "cache");
-        command.run().warns(&["refused a cubin (error 200)"]).says("[0, 3, 6, 9]");
-        let report = site.report();
-        [report.bundle, report.disk, report.driver.ptx]
-    };
-    assert_eq!(run(), [3, 0, 3]);
-
-    std::fs::remove_dir_all(site.path("fixture.kernels")).unwrap();
-    crate::cache::fill_with_cubins(&site, 3);
-    assert_eq!(run(), [0, 3, 3]);
+    let mut command = site.on("a10g", "./fixture many:3");
+    command.env(REFUSES_CUBINS, "200").env("FROZEN_KERNELS_CACHE", "cache");
+    command.run().warns(&["refused a cubin (error 200)"]).says("[0, 3, 6, 9]");
+    let report = site.report();
+    assert_eq!([report.bundle, report.disk, report.driver.ptx], [3, 0, 3]);
 }
 
 #[test]

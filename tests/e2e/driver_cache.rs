@@ -23,7 +23,7 @@ fn run_until_written(site: &Site, steps: &str) {
     std::thread::scope(|scope| {
         scope.spawn(|| site.command(&format!("./fixture {steps} wait-for:written")).run().ok());
         eventually("Mesa has written to its usual folder", || usual_files(site).len() > before);
-        site.write("written", "");
+        site.write("written", "yes");
     });
 }
 

@@ -15,8 +15,7 @@ fn names_in(site: &Site) -> Vec<String> {
 fn one_file_serves_every_target_wherever_it_goes() {
     let site = embedded("a10g,t4", "scale:1");
     assert!(!site.path("fixture.kernels").exists());
-    let build = |path: &std::path::Path| freeze_kernels::build_id_of(path).unwrap();
-    assert_eq!(build(&site.path("fixture")), build(&built("fixture")));
+    assert_eq!(site.build_id("fixture"), Site::with(&["fixture"]).build_id("fixture"));
     site.tool("--target vulkan --append -- ./fixture vulkan scale:1").ok();
 
     let moved = Site::with(&[]);
@@ -93,9 +92,8 @@ fn libdevice_is_written_out_only_at_a_miss() {
     let site = embedded("a10g", "scale:1");
     site.write("look", "ls $CUDA_PATH/License.txt || echo unwritten");
     let run = |steps| without_toolkit(&site, steps).env("TMPDIR", "/opt").run();
-    run("scale:1 sleep:1600 shell:look").warns(&[]).says("unwritten");
-    let missed =
-        run("scale:1 sleep:1600 tangent shell:look").warns(&["not recorded"]).says(TANGENTS);
+    run("scale:1 quiet shell:look").warns(&[]).says("unwritten");
+    let missed = run("scale:1 quiet tangent shell:look").warns(&["not recorded"]).says(TANGENTS);
     assert!(missed.stdout.contains("/License.txt"));
     without_toolkit(&site, "scale:1").run().warns(&[]);
     without_toolkit(&site, "tangent").run().says("Set TMPDIR to a writable folder");

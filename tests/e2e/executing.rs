@@ -213,11 +213,11 @@ fn every_winner_of_a_programs_own_tuner_is_recorded() {
 }
 
 #[test]
-fn a_large_programs_own_tuner_meets_ties_and_the_user_is_told() {
+fn a_programs_own_tuner_meets_ties_and_the_user_is_told() {
     let (site, line) =
         (Site::with(&["fixture"]), "--target a10g -- ./fixture many:40 tune-variants");
     site.tool(line).ok().says("41 kernels").says("may try other variants");
-    site.tool(&format!("check {line}")).ok().says("in 1 run").says("may try other variants");
+    site.tool(&format!("check {line}")).ok().says("in 4 runs").says("may try other variants");
     site.tool(&format!("check --seed 1,2,3,4,5,6,7,8 {line}")).exits(1).says("now 10");
 }
 

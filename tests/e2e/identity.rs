@@ -1,7 +1,7 @@
 //! A bundle belongs to one build: wherever it moves, and to no other.
 
 use crate::frozen;
-use frozen_kernels::Reason;
+use frozen_kernels_host::report::Reason;
 use frozen_kernels_tests::{Run, Site, built, root};
 use std::os::unix::fs::symlink;
 use std::process::Command;

@@ -1,8 +1,8 @@
 //! The runtime's interface.
 
 use crate::frozen;
-use frozen_kernels::Report;
-use frozen_kernels_tests::{Outcome, Run, Site};
+use frozen_kernels_host::report::Report;
+use frozen_kernels_tests::{Outcome, Run, Site, root};
 
 fn run(site: &Site, setup: &str, steps: &str) -> Outcome {
     site.on("a10g", &format!("./fixture {steps}"))
@@ -40,7 +40,7 @@ fn the_programs_own_configuration_is_kept() {
         "cubecl.toml",
         "[streaming]\nmax_streams = 5\n[compilation.logger]\nlevel = 'basic'\nfile = 'own.log'\n",
     );
-    run(&site, "", "scale:1 scale:2 streams sleep:300").ok().says("streams: 5");
+    run(&site, "", "scale:1 scale:2 streams wait-for:own.log").ok().says("streams: 5");
     assert_eq!(site.origins(), [1, 0, 1]);
     assert!(site.read("own.log").starts_with(b"[Compiling kernel]"));
 }
@@ -62,6 +62,49 @@ fn the_builder_takes_bytes_and_a_cache_folder() {
         .env("FROZEN_KERNELS_STRICT", "maybe")
         .run()
         .says("Variable");
+}
+
+#[test]
+fn every_item_that_the_manual_shows_has_its_effect() {
+    let site = frozen("a10g", "scale:1");
+    let mut used = Vec::new();
+    let mut run = |setting: &str, steps: &str| {
+        used.push(format!("`{}`", setting.split('=').next().unwrap()));
+        let mut command = site.on("a10g", &format!("./fixture {steps} interface"));
+        command.env_remove("FROZEN_KERNELS_CACHE").env_remove("FROZEN_KERNELS_REPORT");
+        command.env("FIXTURE_BUILDER", setting).run()
+    };
+    let (hit, miss) = ("origins: [1, 0, 0, 0, 0]", "origins: [0, 0, 1, 0, 1]");
+    run("install", "scale:1 scale:2").ok().says("active: true").says("width: 1, now 2");
+    assert!(!run("explain", "scale:3").ok().says(miss).stdout.contains("now 3"));
+    run("machine_code", "scale:1").ok().says("driver: [1, 0, 0, 0]");
+    run("strict", "scale:4").exits(1).says("no bundle holds kernel scale");
+    run("lockstep", "as-fusion").ok().says("[true, true, true]");
+    run("no_cache", "scale:2").ok().says(miss).says("cache: None of Some(");
+    run("cache_dir=chosen", "scale:2").ok().says(miss).says("chosen\") of Some(");
+    run("cache_size=3000", "many:9").ok().says("limit of 3000 bytes");
+    run("on_event", "label:a scale:55").ok().says(r#"scale missed in ["a"]"#);
+    run("cubecl_config", "scale:1").ok().says(hit);
+    run("report_file=report.json", "scale:1").ok();
+    assert_eq!(site.origins(), [1, 0, 0]);
+
+    std::fs::rename(site.path("fixture.kernels"), site.path("moved")).unwrap();
+    run("bundle_path=moved", "scale:1").ok().says(hit);
+    run("bundle_bytes=moved/a10g.fkb", "scale:1").ok().says(hit);
+    site.disguise_driver();
+    run("profile=card.profile", "tune").ok();
+    assert_eq!(crate::facts(&site).winners.len(), 1);
+
+    let manual = std::fs::read_to_string(root().join("docs/runtime.md")).unwrap();
+    let table =
+        manual.lines().skip_while(|line| !line.starts_with("| Variable | `Builder`")).skip(2);
+    let rows = table.take_while(|line| line.starts_with('|'));
+    let shown =
+        Vec::from_iter(rows.flat_map(|row| row.split('|').nth(2).unwrap().trim().split(", ")));
+    assert!(
+        shown.len() > 10 && shown.iter().all(|name| used.iter().any(|it| it == name)),
+        "{shown:?}"
+    );
 }
 
 #[test]

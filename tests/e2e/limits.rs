@@ -1,7 +1,7 @@
 //! Programs and freezes under limits on files, descriptors and memory.
 
 use crate::{embedded, frozen};
-use frozen_kernels::Reason;
+use frozen_kernels_host::report::Reason;
 use frozen_kernels_tests::{Run, Site, built};
 
 #[test]
@@ -14,7 +14,7 @@ fn a_limit_on_the_size_of_files_costs_a_warning() {
             &format!("(prlimit --fsize={limit} ./fixture scale:8; echo exit $?) 2>&1 | cat"),
         );
         let mut command = site.on("a10g", "./limited");
-        command.env_remove(freeze_kernels::stand_in::JOURNAL).env("CUDA_PATH", "/nonexistent");
+        command.env_remove(frozen_kernels_tests::JOURNAL).env("CUDA_PATH", "/nonexistent");
         let outcome = command.env("FROZEN_KERNELS_CACHE", format!("cache-{limit}")).run();
         let output = outcome.says("[0, 8, 16, 24]").says("exit 0").stdout;
         let is_named = |line: &str| line.contains(victim) && line.contains("ulimit -f");
@@ -75,6 +75,8 @@ fn runs_that_collide_are_tried_again_alone() {
     site.write("collide", format!("mkdir taken || {{ touch collided; exit 1; }}\n{hold}"));
     let line = "--target a10g,l4 --jobs 2 -- ./fixture shell:collide scale:1";
     site.tool(line).ok().says("this time alone").says("a10g.fkb").says("l4.fkb");
+    std::fs::remove_file(site.path("collided")).unwrap();
+    site.tool(&format!("check {line}")).ok().says("this time alone").says("in 2 runs");
 }
 
 #[test]

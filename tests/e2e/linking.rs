@@ -1,8 +1,8 @@
 //! The link phase on the stand-in: what is handed to the driver, and what is said when it misses.
 
 use crate::{damage, frozen, rewrite};
-use frozen_kernels::Reason;
 use frozen_kernels_bundle::{Bundle, Kernel, Kind};
+use frozen_kernels_host::report::Reason;
 use frozen_kernels_tests::{Run, Site};
 use std::fs;
 
@@ -30,7 +30,7 @@ fn one_folder_serves_two_architectures() {
 fn two_cards_in_one_process_each_link_their_own() {
     let site = frozen("t4,sm_86", "scale:1 sm-count");
     // The second card opens after tracing has stopped.
-    for pause in ["", "sleep:1500"] {
+    for pause in ["", "quiet"] {
         site.on("t4,a10g", &format!("./fixture cuda:0 scale:1 {pause} cuda:1 scale:1"))
             .run()
             .warns(&[]);
@@ -216,7 +216,7 @@ fn each_card_gets_the_code_for_its_own_sm_count() {
     for (card, sms) in [("a10", 72), ("a10g", 80), ("rtx3090", 82)] {
         fs::create_dir(site.path(card)).unwrap();
         site.on(card, "./fixture sm-count")
-            .env(freeze_kernels::stand_in::KEEP_PTX, card)
+            .env(frozen_kernels_tests::KEEP_PTX, card)
             .run()
             .warns(&[]);
         let ptx =
@@ -236,7 +236,7 @@ fn a_card_without_tensor_cores_takes_nothing_from_one_with_them() {
 #[test]
 fn kernels_that_come_after_a_quiet_spell_still_hit() {
     let site = frozen("a10g", "many:3");
-    site.on("a10g", "./fixture scale:1 sleep:1600 scale:2 scale:9 sleep:400 scale:3")
+    site.on("a10g", "./fixture scale:1 quiet scale:2 scale:9 flush scale:3")
         .run()
         .warns(&["not recorded"]);
     assert_eq!(site.origins(), [3, 0, 1]);
@@ -270,7 +270,7 @@ fn frozen_ptx_is_what_cubecl_compiles_alone() {
     fs::create_dir(site.path("jit")).unwrap();
     site.on("a10g@12.0", "./fixture tangent")
         .env("FIXTURE_SETUP", "none")
-        .env(freeze_kernels::stand_in::KEEP_PTX, "jit")
+        .env(frozen_kernels_tests::KEEP_PTX, "jit")
         .run()
         .ok();
     let jit = fs::read_to_string(&frozen_kernels_tests::files_below(&site.path("jit"))[0]).unwrap();

@@ -1,14 +1,14 @@
 //! What an operator and the program itself see of a start.
 
 use crate::{eventually, frozen, signal, with_real_driver};
-use frozen_kernels::Report;
+use frozen_kernels_host::report::Report;
 use frozen_kernels_tests::{Run, Site};
 use std::process::Stdio;
 
 #[test]
 fn the_program_hears_of_each_miss_and_tuning_under_its_labels() {
     let site = frozen("a10g", "scale:1 tune");
-    let steps = "scale:1 sleep:1500 label:a label:b scale:7 unlabel label:c tune unlabel scale:8";
+    let steps = "scale:1 quiet label:a label:b scale:7 unlabel label:c tune unlabel scale:8";
     let mut command = site.on("a10g", &format!("./fixture {steps}"));
     let output = command.env("FIXTURE_SETUP", "events").run().ok().stdout;
     let mut events = Vec::from_iter(output.lines().filter_map(|line| line.strip_prefix("event: ")));
@@ -98,7 +98,7 @@ fn a_health_check_leaves_the_report_of_a_live_server_alone() {
         current(&site).map(|report| report.jit)
     };
     let while_it_lives = after_a_health_check();
-    site.write("stop", "");
+    site.write("stop", "yes");
     server.wait().unwrap();
     assert_eq!([while_it_lives, after_a_health_check()], [Some(1), Some(0)]);
 }

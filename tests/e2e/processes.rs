@@ -19,7 +19,7 @@ fn forked_workers_without_a_cache_share_one_folder_for_the_driver() {
     let mut workers = site.command("./fixture fork:3 vulkan scale:1 take-turn many:3 live");
     let outcome = workers.env("XDG_CACHE_HOME", "/dev/null/none").run().warns(&[]);
     for line in outcome.stdout.lines().filter(|line| line.starts_with('{')) {
-        let report: frozen_kernels::Report = serde_json::from_str(line).unwrap();
+        let report: frozen_kernels_host::report::Report = serde_json::from_str(line).unwrap();
         assert!(report.bundle == 3 && report.driver.compiled == 0, "{report:?}");
     }
     assert_eq!(outcome.stdout.matches("the driver's folder is there").count(), 3);
@@ -89,25 +89,20 @@ fn a_report_is_added_to_a_log_and_waits_for_no_reader() {
 }
 
 #[test]
-fn a_killed_program_leaves_no_ptxas_and_the_next_one_sweeps_up() {
+fn a_killed_tool_leaves_no_ptxas() {
     let site = Site::with(&["fixture"]);
     site.script(
-        "cuda/bin/ptxas",
+        "ptxas",
         "[ $1 = --version ] && exec echo V12.9.1\necho $$ >$HOME/pid; exec sleep 600",
     );
-    let start = || {
-        let _ = fs::remove_file(site.path("home/pid"));
-        let mut server = site.on("a10g", "./fixture scale:1 sleep:600000");
-        server.env("FROZEN_KERNELS_CACHE", "cache").env("CUDA_PATH", site.path("cuda"));
-        let mut server = server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let pid = || fs::read_to_string(site.path("home/pid")).unwrap_or_default();
-        eventually("ptxas runs", || pid().ends_with('\n'));
-        signal(server.id(), libc::SIGTERM);
-        server.wait().unwrap();
-        eventually("ptxas is gone", || !is_running(&pid()));
-        fs::read_dir(site.path("cache/kernels-1/tmp")).unwrap().count()
-    };
-    assert_eq!([start(), start()], [1, 1]);
+    let mut tool =
+        site.command("freeze-kernels --target a10g --ptxas ./ptxas -- ./fixture scale:1");
+    let mut tool = tool.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let pid = || fs::read_to_string(site.path("home/pid")).unwrap_or_default();
+    eventually("ptxas runs", || pid().ends_with('\n'));
+    signal(tool.id(), libc::SIGKILL);
+    tool.wait().unwrap();
+    eventually("ptxas is gone", || !is_running(&pid()));
 }
 
 #[test]

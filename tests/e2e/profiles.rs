@@ -189,7 +189,7 @@ fn a_form_that_production_met_by_chance_does_not_fail_every_later_release() {
 }
 
 #[test]
-fn machines_that_chose_different_winners_do_not_fail_the_check() {
+fn machines_that_chose_different_winners_do_not_fail_the_check_with_a_range_or_without() {
     let site = with_real_driver();
     let misses_after = |seed: u32| {
         let mut start = profiling(&site, "a10g", "tune");
@@ -198,9 +198,12 @@ fn machines_that_chose_different_winners_do_not_fail_the_check() {
     };
     // Who wins under a seed goes by the kernels' names, which differ from build to build.
     let missed = (1..=64).map(misses_after).find(|&missed| missed > 2).expect("three winners");
-    let frozen = freeze(&site, "--target a10g --prune", "tune");
-    assert_eq!(frozen["bundles"][0]["kernels"], missed);
-    site.tool(&format!("check {USE} --deny-tuning --target a10g -- ./fixture tune")).ok();
+    for (range, steps) in [("", "tune"), ("--vary n=1..2", "tune print:{n}")] {
+        let frozen = freeze(&site, &format!("--target a10g --prune {range}"), steps);
+        assert_eq!(frozen["bundles"][0]["kernels"], missed);
+        site.tool(&format!("check {USE} --deny-tuning --target a10g {range} -- ./fixture {steps}"))
+            .ok();
+    }
 }
 
 #[test]

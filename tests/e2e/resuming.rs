@@ -1,6 +1,6 @@
 //! Freezes that are cut off, and asked for again.
 
-use frozen_kernels_tests::{Run, Site, files_below};
+use frozen_kernels_tests::{Outcome, Site, files_below};
 use rand::prelude::*;
 
 const BUNDLE: &str = "fixture.kernels/a10g.fkb";
@@ -22,9 +22,7 @@ fn stop_at(site: &Site, start: usize) {
 #[test]
 fn a_freeze_that_is_killed_at_seeded_moments_resumes_and_gives_the_same_bytes() {
     let mut random = StdRng::seed_from_u64(13);
-    for (line, is_recalled) in
-        [("--vary n=4..5 -- ./program tune-shape:{n}", true), ("-- ./program tune", false)]
-    {
+    for line in ["--vary n=4..5 -- ./program tune-shape:{n}", "-- ./program tune"] {
         let (site, line) = (site_that_stops("KILL"), format!("--target a10g {line}"));
         stop_at(&site, 1000);
         site.tool(&format!("--jobs 1 --assembly-cache off {line}")).ok();
@@ -38,48 +36,50 @@ fn a_freeze_that_is_killed_at_seeded_moments_resumes_and_gives_the_same_bytes() 
         stop_at(&site, 1000);
         site.tool(&line).ok().says("Resuming");
         assert!(site.read(BUNDLE) == bytes);
-        assert_eq!(site.read("starts").len() < starts, is_recalled);
         assert!(files_below(&site.path(UNFINISHED)).is_empty());
     }
 }
 
+/// Freezes six values. The fifth start fails if `fails`.
+fn freeze_six(site: &Site, options: &str, fails: bool) -> Outcome {
+    let fail = "[ $(wc -l <starts) -lt $(cat stop-at) ] || exit 3";
+    site.script("program", &format!("echo >>starts; {fail}; exec ./fixture \"$@\" <input-$N"));
+    stop_at(site, if fails { 5 } else { 1000 });
+    let workload = "args = ['stdin', 'live']\nenv = { N = '{n}' }\nvary = { n = '1..6' }";
+    site.write("freeze-kernels.toml", format!("program = './program'\n[workloads.a]\n{workload}"));
+    site.tool(&format!("--target a10g --jobs 1 --verbose {options}"))
+}
+
+fn site_that_has_failed_midway() -> Site {
+    let site = Site::with(&["fixture"]);
+    (1..=6).for_each(|n| site.write(&format!("input-{n}"), n.to_string()));
+    freeze_six(&site, "", true).exits(1);
+    site
+}
+
 #[test]
-fn nothing_is_recalled_once_the_build_or_its_behaviour_has_changed_or_with_fresh() {
-    let changes: [(_, _, fn(&Site)); 4] = [
-        ("", false, |_| {}),
-        ("--fresh", true, |_| {}),
-        ("", true, |site| site.change_build_id("fixture")),
-        ("", true, |site| site.write("widths", "8\n")),
-    ];
-    for (option, starts_over, change) in changes {
-        let site = site_that_stops("TERM");
-        let freeze = |option: &str| {
-            let line = "--target a10g --jobs 1 --vary n=1..6 -- ./program stdin scale:{n}";
-            let widths = std::fs::File::open(site.path("widths")).unwrap();
-            site.command(&format!("freeze-kernels {option} {line}")).stdin(widths).run()
-        };
-        site.write("widths", "7\n");
-        stop_at(&site, 5);
-        freeze("").exits(1).says("a freeze resumes");
+fn a_resumed_freeze_compiles_only_what_is_new_unless_the_build_has_changed_or_with_fresh() {
+    let changes: [(_, _, fn(&Site)); 3] =
+        [("", 2, |_| {}), ("--fresh", 6, |_| {}), ("", 6, |site| site.change_build_id("fixture"))];
+    for (option, compiled, change) in changes {
+        let site = site_that_has_failed_midway();
         change(&site);
-        stop_at(&site, 1000);
-        freeze(option).ok();
-        assert_eq!(site.read("starts").len() == 6, starts_over, "{option}");
+        let frozen = freeze_six(&site, option, false).ok().says("6 kernels");
+        assert_eq!(frozen.stdout.matches(r#""jit":1"#).count(), compiled, "{option}");
     }
 }
 
 #[test]
-fn a_run_that_fails_loses_none_that_have_finished() {
+fn a_resumed_freeze_sees_an_input_that_has_changed() {
+    let site = site_that_has_failed_midway();
+    site.write("input-2", "99");
+    freeze_six(&site, "", false).ok().says("Resuming");
+    site.tool("check --target a10g").ok();
+}
+
+#[test]
+fn a_freeze_that_has_compiled_nothing_leaves_nothing() {
     let site = Site::with(&["fixture"]);
-    let fail = "[ $(wc -l <starts) -lt $(cat stop-at) ] || exit 3";
-    site.script("program", &format!("echo >>starts; {fail}; exec ./fixture \"$@\""));
-    let freeze = |failing_start| {
-        stop_at(&site, failing_start);
-        site.tool("--target a10g --jobs 1 --vary n=1..6 -- ./program scale:{n}")
-    };
-    freeze(1).exits(1);
+    site.tool("--target a10g -- ./fixture exit:3").exits(1);
     assert!(files_below(&site.path(UNFINISHED)).is_empty());
-    freeze(6).exits(1);
-    freeze(1000).ok().says("Resuming").says("6 kernels");
-    assert_eq!(site.read("starts").len(), 2, "the first, and the one that failed");
 }

@@ -1,9 +1,9 @@
 //! Code that must not be served: that of another build under the same id, and what `ptxas` refuses.
 
 use crate::frozen;
-use freeze_kernels::stand_in::KEEP_PTX;
-use frozen_kernels::Reason;
 use frozen_kernels_bundle::cuda::PtxVersion;
+use frozen_kernels_host::report::Reason;
+use frozen_kernels_tests::KEEP_PTX;
 use frozen_kernels_tests::{Run, Site, files_below};
 
 /// Changes the constant of the fixture's `marked` kernel, and leaves its build id.

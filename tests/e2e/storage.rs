@@ -51,7 +51,7 @@ fn an_error_in_any_call_changes_no_result_and_loses_no_entry() {
 fn a_store_that_stalls_holds_up_neither_launches_nor_the_exit() {
     let site = Site::with(&["fixture"]);
     for call in ["mkdir", "write", "flock", "rename"] {
-        let mut command = bounded(&site, "scale:1 sleep:200 scale:2 live scale:3");
+        let mut command = bounded(&site, "scale:1 flush scale:2 live scale:3");
         site.inject(&mut command, &format!("PATHS=/cache CALLS={call} STALL=600"));
         command.run().warns(&["no bundle", "too slow to wait for"]).says("[0, 3, 6, 9]");
         assert_eq!(site.origins(), [0, 0, 3]);
@@ -71,7 +71,7 @@ fn a_lock_that_is_held_or_unsupported_is_done_without() {
     std::thread::scope(|scope| {
         scope.spawn(move || server.run().ok());
         eventually("all are stored", || entries(&site).len() == 4);
-        site.write("stored", "");
+        site.write("stored", "yes");
     });
     site.command("timeout 100 freeze-kernels cache clear --dir cache").run().ok();
 }
@@ -108,15 +108,15 @@ fn a_group_can_share_a_cache_and_others_are_told_how() {
 #[test]
 fn a_server_finds_what_other_processes_add() {
     // While it still traces launches, and after it has stopped.
-    for pause in [0, 1600] {
+    for pause in ["", "quiet"] {
         let site = frozen("a10g", "scale:1");
-        let steps = format!("scale:1 sleep:{pause} only-once wait-for:added sleep:{pause} scale:2");
+        let steps = format!("scale:1 {pause} only-once wait-for:added {pause} {pause} scale:2");
         let mut server = bounded(&site, &steps);
         std::thread::scope(|scope| {
             scope.spawn(move || server.run().ok());
             eventually("the server is up", || site.path("ran").exists());
             bounded(&site, "scale:2").run().ok();
-            site.write("added", "");
+            site.write("added", "yes");
         });
         assert_eq!(site.origins(), [1, 1, 0], "{pause}");
     }
@@ -126,7 +126,7 @@ fn a_server_finds_what_other_processes_add() {
 fn a_large_bundle_is_read_only_where_it_is_used() {
     let site = frozen("a10g", "many:2");
     site.pad_bundle("fixture.kernels/a10g.fkb", "fixture.kernels/a10g.fkb", 30_000);
-    let mut command = site.on("a10g", "./fixture scale:1 scale:3 sleep:1600 scale:2");
+    let mut command = site.on("a10g", "./fixture scale:1 scale:3 quiet scale:2");
     site.inject(&mut command, "PATHS=a10g.fkb CALLS=read").run().warns(&["not recorded"]);
     assert!(site.origins() == [2, 0, 1] && site.faulted_calls().len() < 200);
     site.tool("check --target a10g -- ./fixture scale:3").exits(1).says("now 3");
@@ -143,7 +143,7 @@ fn a_bundle_that_is_a_pointer_or_is_overwritten_is_called_so() {
         let pointer =
             format!("version https://git-lfs.github.com/spec/v1\noid sha256:{:064}\nsize 9\n", 0);
         site.write("fixture.kernels/a10g.fkb", pointer);
-        site.write("cut", "");
+        site.write("cut", "yes");
     });
     site.on("a10g", "./fixture scale:1").run().warns(&["git lfs pull"]);
     site.tool("doctor ./fixture").exits(1).says("git lfs pull");

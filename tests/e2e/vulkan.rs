@@ -185,7 +185,7 @@ fn spirv_for_other_options_is_not_used() {
 fn a_device_that_opens_late_hits() {
     let site = crate::frozen("vulkan", "vulkan scale:3");
     site.tool("--target a10g -- ./fixture scale:1 scale:3").ok();
-    for before in ["scale:1 sleep:1600", "scale:3 sleep:1600", "scale:3"] {
+    for before in ["scale:1 quiet", "scale:3 quiet", "scale:3"] {
         site.on("a10g", &format!("./fixture cuda:0 {before} vulkan scale:3")).run().warns(&[]);
         assert_eq!(site.report().jit, 0, "after {before}");
     }

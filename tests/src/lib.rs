@@ -5,16 +5,18 @@ mod faults;
 mod load;
 mod outcome;
 pub mod readme;
+mod stand_in;
 mod stranger;
 
 pub use load::under_load;
 pub use outcome::{Outcome, Run, Usage};
+pub use stand_in::{JOURNAL, Journal, KEEP_PTX};
 pub use stranger::{STRANGER, as_stranger};
 
-use freeze_kernels::Target;
-use freeze_kernels::stand_in::{JOURNAL, Journal, Machine, StandIn};
+use freeze_kernels_stand_in::loader;
 use frozen_kernels_bundle::{Blob, Bundle, Code, Effort, Kernel, Key, Kind, Writer};
 use frozen_kernels_host::report::Report;
+use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -65,7 +67,8 @@ pub fn files_below(dir: &Path) -> Vec<PathBuf> {
 /// A scratch folder, with a home and a temporary folder of its own.
 pub struct Site {
     dir: tempfile::TempDir,
-    stand_in: StandIn,
+    /// The variables that put the stand-in under a program.
+    driver: [(&'static str, OsString); 2],
     shares_assemblies: bool,
 }
 
@@ -79,8 +82,11 @@ impl Site {
         for name in ["home", "tmp", "driver"] {
             fs::create_dir(dir.path().join(name)).unwrap();
         }
-        let stand_in = StandIn::write(&dir.path().join("driver")).unwrap();
-        let site = Self { dir, stand_in, shares_assemblies: false };
+        let driver = loader::install_cuda(
+            &dir.path().join("driver"),
+            freeze_kernels_stand_in::cuda::library(),
+        );
+        let site = Self { dir, driver: driver.unwrap(), shares_assemblies: false };
         programs.iter().for_each(|name| site.place(&built(name), name));
         site
     }
@@ -109,6 +115,15 @@ impl Site {
     pub fn unshare(&self, program: &str) {
         self.command(&format!("cp {program} unshared")).run().ok();
         fs::rename(self.path("unshared"), self.path(program)).unwrap();
+    }
+
+    /// The build id of a program.
+    pub fn build_id(&self, program: &str) -> Vec<u8> {
+        self.command(&format!("objcopy --dump-section .note.gnu.build-id=id {program} /dev/null"))
+            .run()
+            .ok();
+        // The id follows the note's three numbers and its name.
+        self.read("id")[16..].to_vec()
     }
 
     /// Gives a program another build id, which is all that tells two builds apart.
@@ -190,30 +205,6 @@ impl Site {
         self.command(&format!("freeze-kernels {arguments}")).run()
     }
 
-    /// The stand-in's own variables, for `cards` such as `a10g` or `t4,l4@12.4`.
-    pub fn machine(&self, cards: &str) -> Vec<(&'static str, std::ffi::OsString)> {
-        let (names, driver) = cards.split_once('@').unwrap_or((cards, "12.8"));
-        let card = |name| match Target::parse(name, self.dir.path()).unwrap() {
-            Target::Simulated(target) => target.cards[0].clone(),
-            Target::Attached(_) => panic!("{name} is no card"),
-        };
-        let machine = Machine {
-            cards: names.split(',').map(card).collect(),
-            driver: driver.parse().unwrap(),
-            seed: 1,
-        };
-        let mut variables = self.stand_in.environment(&machine);
-        variables.push((JOURNAL, self.path("journal").into()));
-        variables
-    }
-
-    /// A command on the stand-in, as production would run it.
-    pub fn on(&self, cards: &str, line: &str) -> Command {
-        let mut command = self.command(line);
-        command.envs(self.machine(cards));
-        command
-    }
-
     /// Takes the report of the last run.
     pub fn report(&self) -> Report {
         let report = serde_json::from_slice(&self.read("report.json")).unwrap();
@@ -225,12 +216,5 @@ impl Site {
     pub fn origins(&self) -> [u64; 3] {
         let report = self.report();
         [report.bundle, report.disk, report.jit]
-    }
-
-    /// Takes what the stand-in has been handed since the last call.
-    pub fn journal(&self) -> Journal {
-        let journal = Journal::read(&self.path("journal"));
-        let _ = fs::remove_file(self.path("journal"));
-        journal
     }
 }

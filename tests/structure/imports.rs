@@ -22,21 +22,26 @@ struct Module {
 pub struct Crate(BTreeMap<Name, Module>);
 
 impl Crate {
-    pub fn read(root: &Path) -> Self {
+    /// Reads the crate whose root consists of these files.
+    pub fn read(root: &[PathBuf]) -> Self {
         let mut modules = Self(BTreeMap::new());
-        modules.add(Vec::new(), root.to_owned());
+        modules.add(Vec::new(), root);
         modules
     }
 
-    fn add(&mut self, name: Name, file: PathBuf) {
-        let mut module = Module { file: file.clone(), ..Module::default() };
-        module.visit_file(&syn::parse_file(&std::fs::read_to_string(&file).unwrap()).unwrap());
-        let is_folder = name.is_empty() || file.ends_with("mod.rs");
-        let folder = if is_folder { file.with_file_name("") } else { file.with_extension("") };
-        for child in &module.children {
-            let files = [format!("{child}.rs"), format!("{child}/mod.rs")].map(|f| folder.join(f));
-            let file = files.into_iter().find(|file| file.exists()).unwrap();
-            self.add([&name[..], std::slice::from_ref(child)].concat(), file);
+    fn add(&mut self, name: Name, parts: &[PathBuf]) {
+        let mut module = Module { file: parts[0].clone(), ..Module::default() };
+        for file in parts {
+            let known = module.children.len();
+            module.visit_file(&syn::parse_file(&std::fs::read_to_string(file).unwrap()).unwrap());
+            let is_folder = name.is_empty() || file.ends_with("mod.rs");
+            let folder = if is_folder { file.with_file_name("") } else { file.with_extension("") };
+            for child in &module.children[known..] {
+                let files =
+                    [format!("{child}.rs"), format!("{child}/mod.rs")].map(|f| folder.join(f));
+                let file = files.into_iter().find(|file| file.exists()).unwrap();
+                self.add([&name[..], std::slice::from_ref(child)].concat(), &[file]);
+            }
         }
         self.0.insert(name, module);
     }
@@ -60,6 +65,11 @@ impl Crate {
             }
         }
         Some(at)
+    }
+
+    /// For each file, the paths that its code uses, as they are written.
+    pub fn paths(&self) -> BTreeMap<&Path, &[Name]> {
+        self.0.values().map(|module| (&*module.file, &*module.uses)).collect()
     }
 
     /// For each file, the files whose items it uses.

@@ -2,7 +2,6 @@
 
 pub mod cuda;
 mod model;
-#[doc(hidden)]
 pub mod radeon;
 pub mod vulkan;
 
@@ -36,7 +35,6 @@ pub enum Device {
 
 /// The field in which a bundle differs from the process that found it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Mismatch {
     #[error("it was frozen for build {frozen}, and this is build {running}")]
     Build { frozen: BuildId, running: BuildId },
@@ -126,7 +124,6 @@ impl Platform {
     }
 
     /// Whether this is [`Device::platform`] of that model of card, under that very driver.
-    #[doc(hidden)]
     pub fn was_made_on(&self, device: &Device) -> bool {
         self.clone().without_memory() == device.platform().without_memory()
     }
@@ -145,14 +142,14 @@ impl Platform {
     }
 
     /// The oldest CUDA driver that loads the best image of every kernel.
-    pub fn oldest_driver(&self) -> Option<cuda::DriverVersion> {
+    pub fn oldest_driver(&self) -> Option<crate::DriverVersion> {
         match self {
             Self::Cuda(platform) => Some(platform.oldest_driver),
             Self::Vulkan(_) => None,
         }
     }
 
-    pub(crate) fn require_driver(&mut self, driver: cuda::DriverVersion) {
+    pub(crate) fn require_driver(&mut self, driver: crate::DriverVersion) {
         if let Self::Cuda(platform) = self {
             platform.oldest_driver = driver;
         }

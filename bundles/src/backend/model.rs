@@ -1,5 +1,4 @@
 //! Models of device: what measurements hold for, whatever the driver, the ordinal or the build.
-#![expect(missing_docs, reason = "it is reached only through a hidden module")]
 
 use super::{Device, Platform, cuda};
 use crate::CardSet;
@@ -60,7 +59,6 @@ impl fmt::Display for Model {
 
 impl Platform {
     /// The driver of a platform that [`Device::platform`] made.
-    #[doc(hidden)]
     pub fn driver_name(&self) -> String {
         match self {
             Self::Cuda(platform) => format!("CUDA {}", platform.oldest_driver),
@@ -69,7 +67,6 @@ impl Platform {
     }
 
     /// The numbers in that name, which are greater for a newer driver.
-    #[doc(hidden)]
     pub fn driver_numbers(&self) -> Vec<u64> {
         let name = self.driver_name();
         name.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()

@@ -4,11 +4,11 @@
 pub struct Family {
     /// Ours first, and then those that some release of Mesa uses.
     pub names: &'static [&'static str],
-    pub cards: &'static [Card],
+    pub cards: &'static [RadeonCard],
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Card {
+pub struct RadeonCard {
     /// Its `--target`.
     pub alias: &'static str,
     pub name: &'static str,
@@ -20,7 +20,7 @@ macro_rules! families {
     ($($($names:literal)|+ => { $($alias:literal $id:literal $name:literal,)+ })+) => {
         &[$(Family {
             names: &[$($names),+],
-            cards: &[$(Card { alias: $alias, name: $name, id: $id }),+],
+            cards: &[$(RadeonCard { alias: $alias, name: $name, id: $id }),+],
         }),+]
     };
 }

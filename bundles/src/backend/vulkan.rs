@@ -96,13 +96,11 @@ impl Device {
     }
 
     /// A Radeon's family, as RADV names it: `AMD Radeon RX 6800 (RADV NAVI21)` is `NAVI21`.
-    #[doc(hidden)]
     pub fn chip(&self) -> Option<&str> {
         self.name.split_once("(RADV ")?.1.split([' ', ')']).next()
     }
 
     /// Whether one driver compiles the same code for both. RADV's cache goes by the family alone.
-    #[doc(hidden)]
     pub fn is_kin_of(&self, other: &Self) -> bool {
         let is_same_chip = self.chip().is_some() && self.chip() == other.chip();
         self.vendor == other.vendor && (self.id == other.id || is_same_chip)

@@ -9,13 +9,13 @@ use std::fmt;
 
 /// A model under one version of CubeCL, whose keys and kernels are its own.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Card {
+pub struct ProfileKey {
     #[serde(flatten)]
     pub model: Model,
     pub cubecl: String,
 }
 
-impl Card {
+impl ProfileKey {
     pub fn all_of(manifest: &Manifest) -> Vec<Self> {
         let card = |model| Self { model, cubecl: manifest.cubecl.clone() };
         Model::all_of(&manifest.platform).into_iter().map(card).collect()

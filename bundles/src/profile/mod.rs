@@ -5,7 +5,7 @@ mod json;
 mod text;
 
 pub use crate::backend::Model;
-pub use facts::{Card, Facts, Missed, Probe, Race, Winner};
+pub use facts::{Facts, Missed, Probe, ProfileKey, Race, Winner};
 pub use json::Json;
 pub use text::{MAX_BYTES, Mistake};
 
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Profile {
-    pub cards: BTreeMap<Card, Facts>,
+    pub cards: BTreeMap<ProfileKey, Facts>,
 }
 
 impl Profile {
@@ -23,12 +23,15 @@ impl Profile {
     }
 
     /// What is known of `card`, to be added to.
-    pub fn about(&mut self, card: Card) -> &mut Facts {
+    pub fn about(&mut self, card: ProfileKey) -> &mut Facts {
         self.cards.entry(card).or_default()
     }
 
     /// What is known of `model`, under each version of CubeCL.
-    pub fn of_model<'a>(&'a self, model: &'a Model) -> impl Iterator<Item = (&'a Card, &'a Facts)> {
+    pub fn of_model<'a>(
+        &'a self,
+        model: &'a Model,
+    ) -> impl Iterator<Item = (&'a ProfileKey, &'a Facts)> {
         self.cards.iter().filter(move |(card, _)| card.model == *model)
     }
 
@@ -41,7 +44,7 @@ impl Profile {
 
     /// The tuning results that a bundle holds.
     pub fn of_bundle(bundle: &Bundle) -> Result<Self, Error> {
-        let (mut profile, cards) = (Self::default(), Card::all_of(bundle.manifest()));
+        let (mut profile, cards) = (Self::default(), ProfileKey::all_of(bundle.manifest()));
         for entry in bundle.entries(Kind::TUNING) {
             let tuning = bundle.tuning(&entry)?;
             for card in entry.cards.indices().filter_map(|index| cards.get(index)) {

@@ -11,7 +11,7 @@
 //! ```
 
 use super::Profile;
-use super::facts::{Card, Facts, Probe, Race, Winner};
+use super::facts::{Facts, Probe, ProfileKey, Race, Winner};
 use super::json::Json;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -96,7 +96,7 @@ impl FromStr for Profile {
 struct Reader {
     profile: Profile,
     has_header: bool,
-    card: Option<Card>,
+    card: Option<ProfileKey>,
 }
 
 impl Reader {

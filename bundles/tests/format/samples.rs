@@ -16,7 +16,7 @@ pub fn a10g() -> cuda::Device {
         arch: cuda::Arch::new(8, 6),
         card: cuda::Card::new("NVIDIA A10G", 80),
         compiler: cuda::Compiler::Llvm,
-        driver: cuda::DriverVersion::new(12, 0),
+        driver: frozen_kernels_bundle::DriverVersion::new(12, 0),
     }
 }
 
@@ -94,7 +94,7 @@ pub fn sort(rows: &mut Rows) {
 
 /// What `fixtures/cuda-v1.fkb` holds.
 pub fn cuda_rows() -> Rows {
-    let oldest_driver = Some(cuda::DriverVersion::new(12, 0));
+    let oldest_driver = Some(frozen_kernels_bundle::DriverVersion::new(12, 0));
     let code = |image: &[u8]| Code { blob: image.to_vec(), oldest_driver };
     let vadd = Kernel {
         parameters: vec![Parameter("geometry.width".into(), "4".into())],

@@ -1,10 +1,17 @@
 //! What every back end answers.
 
-use super::toolchain::{Bench, Plain, Toolchain};
-use frozen_kernels_bundle::{Device, Error, Platform, Writer};
+use super::toolchain::{Plain, ToolOptions, Toolchain};
+use crate::Error;
+use crate::context::Context;
+use crate::staging::Staging;
+use frozen_kernels_bundle::{Device, Platform, Writer};
 use frozen_kernels_host::cache::Cache;
 use frozen_kernels_host::report::Report;
-use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// What to do about kernels that CubeCL compiled as WGSL, which no back end can freeze.
+pub const WGSL_ADVICE: &str = "Turn on the `spirv` feature of frozen-kernels. If it is on, the device \
+    lacks Vulkan's memory model or buffer addresses, and CubeCL has fallen back to WGSL";
 
 /// One way of running kernels, as the compile phase sees it.
 pub trait Backend: std::fmt::Debug + Sync {
@@ -17,42 +24,48 @@ pub trait Backend: std::fmt::Debug + Sync {
     /// The attached devices.
     fn attached(&self) -> Vec<Device>;
 
-    /// What to tell a user who has none.
+    /// What to tell a user who has no such device.
     fn without_device(&self) -> &'static str;
 
     /// What to tell a user whose program launched kernels elsewhere.
     fn without_kernels(&self) -> &'static str;
-
-    /// Whether compiling needs libdevice, and machine code comes from `ptxas`.
-    #[deprecated = "each back end now does by itself what followed from this"]
-    fn uses_toolkit(&self) -> bool {
-        false
-    }
 
     /// Variables to remove from a program's environment, because they would hide what it compiles.
     fn hidden_variables(&self) -> Vec<&'static str> {
         Vec::new()
     }
 
-    /// Adds what a recording left in `spool` besides kernels. Returns how many files that was.
-    fn pack_driver_part(&self, _writer: &mut Writer, _spool: &Cache) -> Result<u64, Error> {
-        Ok(0)
+    /// Adds what a recording left in `spool` besides kernels.
+    fn pack_driver_part(&self, _writer: &mut Writer, _spool: &Cache) -> Result<(), Error> {
+        Ok(())
     }
 
     /// What the driver of a real device had to compile in a run, if anything.
     fn driver_fault(&self, report: &Report) -> Option<String>;
-}
 
-/// The rest of a back end, which only this crate asks.
-pub trait Details: Backend {
-    /// The tools for a freeze. It fails if one that `bench` calls for is missing.
-    fn toolchain<'a>(&self, _bench: Bench<'a>) -> Result<Box<dyn Toolchain + 'a>, crate::Error> {
+    /// The tools for a freeze. It fails if one that `options` call for is missing.
+    fn toolchain<'a>(
+        &self,
+        _options: &'a ToolOptions,
+        _context: &'a Context,
+    ) -> Result<Box<dyn Toolchain + 'a>, Error> {
         Ok(Box::new(Plain))
     }
 
-    /// Variables under which a miss can compile on this machine.
-    fn variables_to_compile(&self) -> Vec<(&'static str, OsString)> {
+    /// What `doctor` says of those tools.
+    fn installed_tools(&self) -> Listing;
+
+    /// What `targets` says of the back end's cards.
+    fn built_in_targets(&self) -> Listing;
+
+    /// The files that are shipped beside the bundles in a folder or program, each with whether it is whole.
+    fn companions_in(&self, _path: &Path) -> Vec<(PathBuf, bool)> {
         Vec::new()
+    }
+
+    /// Stages a copy of such files beside `to`, from the first bundle of `from` that has them.
+    fn copy_companions(&self, _from: &[&Path], _to: &Path, _: &mut Staging) -> Result<(), Error> {
+        Ok(())
     }
 
     /// The language of its portable code.
@@ -81,6 +94,24 @@ pub trait Details: Backend {
 
     /// How a bundle of `platform` would serve `device`, in words.
     fn service(&self, platform: &Platform, device: &Device, kernels: Loadable) -> String;
+}
+
+/// A part of a command's result, as the fields of a JSON object and as text.
+pub struct Listing {
+    pub json: serde_json::Value,
+    pub lines: Vec<String>,
+}
+
+impl Listing {
+    /// All of `parts` as one, with the lines `after_each`.
+    pub fn join(parts: impl IntoIterator<Item = Self>, after_each: &[&str]) -> Self {
+        let (mut fields, mut lines) = (serde_json::Map::new(), Vec::new());
+        for part in parts {
+            fields.extend(part.json.as_object().cloned().unwrap_or_default());
+            lines.extend(part.lines.into_iter().chain(after_each.iter().map(|&line| line.into())));
+        }
+        Self { json: fields.into(), lines }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

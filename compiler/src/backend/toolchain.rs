@@ -1,22 +1,46 @@
 //! What makes recorded code ready to ship.
 
+use crate::Error;
 use crate::staging::Staging;
-use crate::{Error, FreezeOptions, Progress};
 use frozen_kernels_bundle::{Blob, Code, Effort, Kernel, Manifest, Platform, Resources};
+use frozen_kernels_host::{cache, vars};
 use std::ffi::OsString;
-use std::path::Path;
-use std::sync::atomic::AtomicBool;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// What a toolchain works with.
-#[derive(Clone, Copy)]
-pub struct Bench<'a> {
-    pub options: &'a FreezeOptions,
-    /// Whether a missing assembler is an error, unless the options ask for no machine code.
-    pub needs_assembler: bool,
-    pub scratch: &'a Path,
-    pub stop: &'a AtomicBool,
-    pub progress: &'a (dyn Fn(Progress) + Sync),
+/// Which tools make machine code, and what is shipped with it.
+#[derive(Debug, Default, PartialEq, clap::Args)]
+pub struct ToolOptions {
+    /// The assembler [default: from CUDA_PATH, PATH, a toolkit or NVIDIA's wheel]
+    #[arg(long, value_name = "PATH")]
+    pub ptxas: Option<PathBuf>,
+    /// Keep assembled code here, or `off` [default: $FREEZE_KERNELS_CACHE, else freeze-kernels in your cache folder]
+    #[arg(long, value_name = "DIR")]
+    pub assembly_cache: Option<PathBuf>,
+    /// Leave NVIDIA's libdevice out; a miss then needs a toolkit
+    #[arg(long)]
+    pub no_libdevice: bool,
+    #[arg(skip)]
+    pub machine_code: MachineCode,
+}
+
+/// Whether a bundle is to have machine code.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum MachineCode {
+    #[default]
+    Required,
+    IfAssemblerIsInstalled,
+    Omitted,
+}
+
+impl ToolOptions {
+    /// The folder that keeps assembled code between freezes, and the work of one that ends midway.
+    pub fn assembly_cache(&self) -> Option<PathBuf> {
+        match self.assembly_cache.clone().or_else(|| vars::path("FREEZE_KERNELS_CACHE")) {
+            Some(dir) => (!dir.as_os_str().eq_ignore_ascii_case("off")).then_some(dir),
+            None => cache::default_dir().map(|dir| dir.with_file_name("freeze-kernels")),
+        }
+    }
 }
 
 /// The shipped form of one module.
@@ -32,7 +56,7 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// With the code that was recorded, compressed for shipping.
+    /// The code that was recorded, compressed for shipping.
     pub fn as_recorded(kernel: &Kernel) -> Result<Self, Error> {
         let recompressed = |code: Vec<u8>| Blob::compress(&code, Effort::Best);
         let portable = kernel.portable.blob.decompress().and_then(recompressed);
@@ -48,8 +72,13 @@ impl Finished {
 
 /// The tools of one back end, for one freeze.
 pub trait Toolchain: Sync {
-    /// Variables that a recorded program needs in order to compile.
+    /// Variables that a program needs in order to compile.
     fn variables(&self) -> Vec<(&'static str, OsString)> {
+        Vec::new()
+    }
+
+    /// The files besides the program that go into its compiled kernels.
+    fn inputs(&self) -> Vec<PathBuf> {
         Vec::new()
     }
 
@@ -76,7 +105,7 @@ pub trait Toolchain: Sync {
     }
 }
 
-/// For a back end whose driver does the rest.
+/// The toolchain of a back end whose driver does the rest.
 pub struct Plain;
 
 impl Toolchain for Plain {}

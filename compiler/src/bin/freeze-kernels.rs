@@ -1,5 +1,5 @@
 //! The `freeze-kernels` command.
 
 fn main() -> std::process::ExitCode {
-    freeze_kernels::cli::main(std::env::args_os())
+    freeze_kernels::main(std::env::args_os())
 }

@@ -1,8 +1,10 @@
 //! `freeze-kernels cache`.
 
-use super::output::size;
-use super::{Output, freeze, plan};
-use crate::{Error, FreezeOptions};
+use super::{Output, freeze};
+use crate::Error;
+use crate::backend::{MachineCode, ToolOptions};
+use crate::freeze::{FreezeOptions, export};
+use crate::text::size;
 use anyhow::Context;
 use frozen_kernels_host::cache::{Cache, DEFAULT_LIMIT, Usage};
 use frozen_kernels_host::vars::{self, CachePlace};
@@ -43,7 +45,10 @@ enum Action {
         #[arg(long)]
         append: bool,
         #[command(flatten)]
-        assembly: freeze::Assembly,
+        tools: ToolOptions,
+        /// Assemblers to run at once [default: one a core, if the memory allows]
+        #[arg(long, short, value_name = "N")]
+        jobs: Option<std::num::NonZero<usize>>,
         /// The executable or library. It is not run, so arguments are ignored
         #[arg(last = true, required = true, value_name = "PROGRAM")]
         program: Vec<OsString>,
@@ -63,7 +68,7 @@ impl Stats {
     pub fn of(cache: &Cache) -> Self {
         let Usage { entries, bytes } = cache.measure();
         let builds: std::collections::HashSet<_> =
-            cache.all_shelves().into_iter().map(|shelf| shelf.manifest.build).collect();
+            cache.all_partitions().into_iter().map(|partition| partition.manifest.build).collect();
         Self {
             dir: cache.dir().display().to_string(),
             entries,
@@ -111,14 +116,11 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         }
         Action::Prune { size } => prune(size.map_or(cache.limit(), |size| size.as_u64()))?,
         Action::Clear => prune(0)?,
-        Action::Export { out, append, assembly, program } => {
-            let (options, runner) = (
-                FreezeOptions { out, append, ..assembly.options() },
-                plan::Patience::default().runner(Default::default(), output)?,
-            );
-            return freeze::with_progress(output, |progress| {
-                crate::export(&runner, &cache, Path::new(&program[0]), &options, progress)
-            });
+        Action::Export { out, append, mut tools, jobs, program } => {
+            tools.machine_code = MachineCode::IfAssemblerIsInstalled;
+            let options = FreezeOptions { out, append, tools, ..FreezeOptions::default() };
+            let program = Path::new(&program[0]);
+            return freeze::with_progress(jobs, output, |it| export(it, &cache, program, &options));
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -1,43 +1,37 @@
 //! `freeze-kernels check`.
 
-use super::output::count;
-use super::{Output, plan};
-use crate::{CheckOptions, Checked, CheckedRun, Gate, Vary};
+use super::{Output, project};
+use crate::check::{self, CheckOptions, Checked, CheckedRun, Gate};
+use crate::context::Progress;
+use crate::project::vary::Vary;
+use crate::text::count;
 use std::collections::BTreeSet;
-use std::num::NonZero;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 const MISSES_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Bundle files or folders [default: where the program looks]
-    #[arg(long, value_name = "PATH")]
-    bundles: Vec<PathBuf>,
-    /// Seed the stand-in's made-up timings [default: 1, and 2 to 4 if the program tunes]
-    #[arg(long, value_delimiter = ',', value_name = "N")]
-    seed: Vec<u64>,
     #[command(flatten)]
-    profiles: plan::Profiles,
-    /// Also fail if a start would tune
-    #[arg(long)]
-    deny_tuning: bool,
-    /// How many values of the ranges to run as each card [default: 16]
-    #[arg(long, value_name = "N")]
-    draws: Option<NonZero<u16>>,
+    options: CheckOptions,
     #[command(flatten)]
-    patience: plan::Patience,
+    runs: project::Runs,
     #[command(flatten)]
-    plan: plan::Args,
+    project: project::Args,
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let Args { bundles, seed: seeds, profiles, deny_tuning, draws, patience, plan } = args;
-    let (driver, plan) = (plan.driver, plan.resolve(output)?);
-    let bundles = if bundles.is_empty() { Vec::from_iter(plan.out) } else { bundles };
-    let profiles = profiles.or(plan.profiles);
-    let options = CheckOptions { bundles, driver, seeds, profiles, deny_tuning, draws };
+    let (mut options, config) = (args.options, args.project.resolve(output)?);
+    if options.bundles.is_empty() {
+        options.bundles.extend(config.out);
+    }
+    options.profiles = args.runs.profiles_or(config.profiles);
+    options.execute = config.execute.unwrap_or_default();
+    let progress = |progress| {
+        if let Progress::Retrying(run) = progress {
+            output.status("Retrying", format_args!("{run}, this time alone"));
+        }
+    };
     let finished = |run: &CheckedRun| match &run.faults[..] {
         [] => output.status(
             "Passed",
@@ -45,13 +39,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         ),
         faults => output.error(format_args!("{}: {}", label(run), faults.join("; "))),
     };
-    let checked = crate::check(
-        &patience.runner(plan.execute.unwrap_or_default(), output)?,
-        &plan.targets,
-        &plan.workloads,
-        &options,
-        &finished,
-    )?;
+    let context = &project::stoppable_context(args.runs.jobs, &progress)?;
+    let (launcher, workloads) = (args.runs.launcher(context, output), &config.workloads);
+    let checked = check::check(context, &launcher, config.targets, workloads, &options, &finished)?;
     output.execution(&checked.execution);
     let warnings: BTreeSet<_> = checked.runs.iter().flat_map(|run| &run.warnings).collect();
     warnings.into_iter().for_each(|warning| output.warning(warning));
@@ -63,9 +53,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
 }
 
 fn label(run: &CheckedRun) -> String {
-    match run.seed.filter(|_| run.report.tuning.measured > 0) {
-        Some(seed) => format!("{}, seed {seed}", run.run),
-        None => run.run.clone(),
+    match run.seed {
+        Some(seed) if run.report.tuning.measured > 0 => format!("{}, seed {seed}", run.run),
+        _ => run.run.clone(),
     }
 }
 

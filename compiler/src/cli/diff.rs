@@ -2,8 +2,8 @@
 
 use super::Output;
 use super::inspect::Row;
-use super::output::table;
 use crate::Error;
+use crate::text::table;
 use frozen_kernels_bundle::{Digest, Parameter};
 use serde::Serialize;
 use std::collections::{HashMap, VecDeque};
@@ -78,7 +78,7 @@ fn pair_up<K: Eq + Hash>(
     pairs
 }
 
-/// Bundles from an older runtime lack the type arguments.
+/// A stored bundle may lack the type arguments, which the format does not require.
 fn is_type(Parameter(path, _): &Parameter) -> bool {
     path == Parameter::TYPE
 }

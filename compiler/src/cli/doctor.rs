@@ -1,13 +1,9 @@
 //! `freeze-kernels doctor`.
 
 use super::Output;
-use super::output::size;
-use crate::backend::cuda::toolkit;
-use crate::backend::vulkan::WGSL_ADVICE;
-use crate::backend::vulkan::mesa::Mesa;
-use crate::backend::{self, Details, Loadable};
-use crate::error::INSTALL_TOOLKIT;
+use crate::backend::{self, Backend, Listing, Loadable, ToolOptions, WGSL_ADVICE};
 use crate::executable::{self, Build};
+use crate::text::size;
 use frozen_kernels_bundle::matching::{Best, Fit, Gap};
 use frozen_kernels_bundle::{BuildId, Bundle, Device, Kind};
 use frozen_kernels_host::embedded::Embedded;
@@ -24,14 +20,12 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Findings {
+struct Diagnosis {
     /// False if a program was named and none of its bundles would be used.
     ok: bool,
-    ptxas: Option<String>,
-    ptxas_version: Option<String>,
-    libdevice_root: Option<String>,
-    /// RADV, if it was found with Mesa's shim.
-    radv: Option<String>,
+    /// What each back end says of its tools.
+    #[serde(flatten)]
+    tools: serde_json::Value,
     devices: Vec<Device>,
     /// Why a CUDA driver that is installed shows no device.
     driver_problem: Option<&'static str>,
@@ -59,25 +53,22 @@ fn shown(path: &Path) -> String {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let ptxas = toolkit::ptxas(None).ok();
+    let tools = Listing::join(backend::ALL.map(|backend| backend.installed_tools()), &[]);
     let devices: Vec<_> = backend::ALL.iter().flat_map(|backend| backend.attached()).collect();
     let program = args.program.map(|program| judge_program(&program, &devices)).transpose()?;
-    let findings = Findings {
+    let diagnosis = Diagnosis {
         ok: program
             .as_ref()
             .is_none_or(|program| program.bundles.iter().any(|bundle| bundle.usable)),
-        ptxas: ptxas.as_ref().map(|ptxas| shown(ptxas.path())),
-        ptxas_version: ptxas.as_ref().map(|ptxas| ptxas.version().to_string()),
-        libdevice_root: toolkit::libdevice_root(ptxas.as_ref()).as_deref().map(shown),
-        radv: Mesa::find().ok().map(|mesa| shown(&mesa.driver)),
+        tools: tools.json,
         devices,
-        driver_problem: backend::details(backend::ALL).find_map(|backend| backend.obstacle()),
+        driver_problem: backend::ALL.iter().find_map(|backend| backend.obstacle()),
         cache: super::cache::configured(None).ok().map(|cache| super::cache::Stats::of(&cache)),
-        assembly_cache: super::freeze::assembly_cache(None).as_deref().map(shown),
+        assembly_cache: ToolOptions::default().assembly_cache().as_deref().map(shown),
         program,
     };
-    output.result(&findings, || findings.lines())?;
-    Ok(super::output::exit_code(findings.ok))
+    output.result(&diagnosis, || [tools.lines, diagnosis.lines()].concat())?;
+    Ok(super::output::exit_code(diagnosis.ok))
 }
 
 fn judge_program(program: &Path, devices: &[Device]) -> Result<Program, crate::Error> {
@@ -112,7 +103,7 @@ fn judge_program(program: &Path, devices: &[Device]) -> Result<Program, crate::E
 fn judge(bundle: &Bundle, build: &Build, devices: &[Device]) -> Result<String, String> {
     let platform = &bundle.manifest().platform;
     build.check(bundle.manifest()).map_err(|other| format!("{other}. Freeze this executable"))?;
-    let backend = backend::details_of(platform).ok_or("its back end is not known")?;
+    let backend = backend::of(platform);
     let candidates = devices.iter().filter(|device| backend.owns(&device.platform()));
     let verdicts = candidates.map(|device| judge_on(device, bundle, backend));
     verdicts.min_by_key(Result::is_err).unwrap_or_else(|| {
@@ -121,7 +112,7 @@ fn judge(bundle: &Bundle, build: &Build, devices: &[Device]) -> Result<String, S
     })
 }
 
-fn judge_on(device: &Device, bundle: &Bundle, backend: &dyn Details) -> Result<String, String> {
+fn judge_on(device: &Device, bundle: &Bundle, backend: &dyn Backend) -> Result<String, String> {
     let fit = Fit::of(bundle, device)
         .map_err(|other| format!("{other}. Freeze with --target {}", device.target()))?;
     let keys = BTreeSet::from_iter(bundle.entries(Kind::KERNEL).map(|entry| entry.key));
@@ -152,24 +143,13 @@ fn judge_on(device: &Device, bundle: &Bundle, backend: &dyn Details) -> Result<S
     }
 }
 
-impl Findings {
+impl Diagnosis {
     fn lines(&self) -> Vec<String> {
-        let missing =
-            || format!("not found; needed to freeze for CUDA. Install it with `{INSTALL_TOOLKIT}`");
-        let no_radv =
-            || "not found; Radeon targets need mesa-vulkan-drivers and mesa-drm-shim".into();
-        let ptxas = self.ptxas_version.as_ref().zip(self.ptxas.as_ref());
         let cache = self
             .cache
             .as_ref()
             .map(|c| format!("{} ({} entries, {})", c.dir, c.entries, size(c.bytes)));
         let mut facts = vec![
-            ("ptxas", ptxas.map_or_else(missing, |(version, path)| format!("{version} at {path}"))),
-            (
-                "libdevice",
-                self.libdevice_root.as_ref().map_or_else(missing, |root| format!("under {root}")),
-            ),
-            ("RADV", self.radv.clone().unwrap_or_else(no_radv)),
             ("disk cache", cache.unwrap_or("off".into())),
             ("assembly cache", self.assembly_cache.clone().unwrap_or("off".into())),
         ];

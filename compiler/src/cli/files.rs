@@ -7,7 +7,7 @@ use frozen_kernels_host::find::{self, Found};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-/// Those of a file, a folder or a program, of which there must be at least one.
+/// The bundles of a file, a folder or a program, of which there must be at least one.
 pub fn find(path: &Path) -> Result<Vec<Found>, Error> {
     let found = find::in_place(path).map_err(Error::io("read", path))?;
     let is_bare = || Carrier::read(path).ok().flatten().is_some_and(|it| it.mark().is_none());

@@ -1,13 +1,15 @@
 //! `freeze-kernels`, without a command.
 
 use super::meter::Meter;
-use super::output::{count, size};
 use super::shard::Shard;
-use super::{Output, plan};
-use crate::{
-    Error, FreezeOptions, Frozen, Packed, ProfileUse, Progress, RangeCoverage, Values, backend,
-};
-use frozen_kernels_host::cache;
+use super::{Output, project};
+use crate::Error;
+use crate::backend::{self, MachineCode};
+use crate::context::Context;
+use crate::freeze::{self, FreezeOptions, Frozen, Packed, RangeCoverage};
+use crate::profile::usage::ProfileUse;
+use crate::project::vary::Values;
+use crate::text::{count, size};
 use serde::Deserialize;
 use std::fs::File;
 use std::io::{self, Read};
@@ -18,131 +20,63 @@ use std::sync::Mutex;
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 pub struct Args {
-    /// The folder for the bundles [default: PROGRAM.kernels]
-    #[arg(long, short, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Put the bundles into the executable, which then ships as one file
-    #[arg(long, conflicts_with = "out")]
-    embed: bool,
-    /// Add to an existing bundle of the same build
-    #[arg(long)]
-    append: bool,
     #[command(flatten)]
-    profiles: plan::Profiles,
-    /// Drop the tuning candidates that lost, by a profile or on a real device
-    #[arg(long)]
-    prune: bool,
+    options: FreezeOptions,
+    /// Freeze without ptxas, leaving the last step to the driver
+    #[arg(long, conflicts_with = "ptxas")]
+    ptx_only: bool,
     /// Try first the values that brought kernels in an earlier freeze, from what its --json printed
     #[arg(long, value_name = "FILE")]
     start_from: Option<PathBuf>,
     /// Take part I of N of the targets, workloads and ranges; `merge` unites the parts
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Start over, though the same freeze ended midway
-    #[arg(long)]
-    fresh: bool,
-    /// Freeze without ptxas, leaving the last step to the driver
-    #[arg(long, conflicts_with = "ptxas")]
-    ptx_only: bool,
     #[command(flatten)]
-    assembly: Assembly,
+    runs: project::Runs,
     #[command(flatten)]
-    patience: plan::Patience,
-    #[command(flatten)]
-    plan: plan::Args,
-}
-
-#[derive(Debug, Default, PartialEq, clap::Args)]
-pub struct Assembly {
-    /// The assembler [default: from CUDA_PATH, PATH, a toolkit or NVIDIA's wheel]
-    #[arg(long, value_name = "PATH")]
-    ptxas: Option<PathBuf>,
-    /// Programs and assemblers to run at once [default: one a core, if the memory allows]
-    #[arg(long, short, value_name = "N")]
-    jobs: Option<NonZero<usize>>,
-    /// Keep assembled code here, or `off` [default: $FREEZE_KERNELS_CACHE, else freeze-kernels in your cache folder]
-    #[arg(long, value_name = "DIR")]
-    assembly_cache: Option<PathBuf>,
-    /// Leave NVIDIA's libdevice out; a miss then needs a toolkit
-    #[arg(long)]
-    no_libdevice: bool,
-}
-
-/// The folder that keeps assembled code, given what the command line says.
-pub fn assembly_cache(chosen: Option<PathBuf>) -> Option<PathBuf> {
-    match chosen.or_else(|| frozen_kernels_host::vars::path("FREEZE_KERNELS_CACHE")) {
-        Some(dir) => (!dir.as_os_str().eq_ignore_ascii_case("off")).then_some(dir),
-        None => cache::default_dir().map(|dir| dir.with_file_name("freeze-kernels")),
-    }
-}
-
-impl Assembly {
-    pub fn options(self) -> FreezeOptions {
-        let Self { ptxas, jobs, assembly_cache: chosen, no_libdevice } = self;
-        FreezeOptions {
-            ptxas,
-            jobs,
-            no_libdevice,
-            assembly_cache: assembly_cache(chosen),
-            ..FreezeOptions::default()
-        }
-    }
+    project: project::Args,
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
-    let Args {
-        out,
-        embed,
-        append,
-        profiles,
-        prune,
-        start_from,
-        shard,
-        fresh,
-        ptx_only,
-        assembly,
-        patience,
-        plan,
-    } = args;
-    let (driver, plan) = (plan.driver, plan.resolve(output)?);
-    let options = FreezeOptions {
-        embed: embed || (plan.embed && out.is_none()),
-        out: out.or(plan.out).filter(|_| !embed),
-        driver,
-        ptx_only,
-        append,
-        prune,
-        fresh,
-        start_from: start_from.as_deref().map_or(Ok(Vec::new()), fruitful_in)?,
-        profiles: profiles.or(plan.profiles),
-        ..assembly.options()
-    };
-    if let Some(out) = options.out.as_ref().filter(|out| out.is_file()) {
-        return Err(
-            Error::Usage(format!("{} is a file, and --out names a folder", out.display())).into()
-        );
+    let (mut options, config) = (args.options, args.project.resolve(output)?);
+    if !options.embed && options.out.is_none() {
+        (options.embed, options.out) = (config.embed, config.out);
     }
-    let runner = patience.runner(plan.execute.unwrap_or_default(), output)?;
-    let (targets, workloads) = match shard {
-        Some(shard) => shard.of(plan.targets, plan.workloads),
-        None => (plan.targets, plan.workloads),
+    options.start_from = args.start_from.as_deref().map_or(Ok(Vec::new()), fruitful_in)?;
+    options.profiles = args.runs.profiles_or(config.profiles);
+    options.execute = config.execute.unwrap_or_default();
+    if args.ptx_only {
+        options.tools.machine_code = MachineCode::Omitted;
+    }
+    if options.embed && options.out.is_some() {
+        let why = "`embed` and `out` both say where bundles go. Leave one out";
+        return Err(Error::Usage(why.into()).into());
+    }
+    if let Some(out) = options.out.as_ref().filter(|out| out.is_file()) {
+        let why = format!("{} is a file, and --out names a folder", out.display());
+        return Err(Error::Usage(why).into());
+    }
+    let (targets, workloads) = match args.shard {
+        Some(shard) => shard.of(config.targets, config.workloads),
+        None => (config.targets, config.workloads),
     };
     if workloads.is_empty() {
         output.result(&Frozen::default(), || vec!["this shard has nothing to freeze".into()])?;
         return Ok(ExitCode::SUCCESS);
     }
-    with_progress(output, |progress| {
-        crate::freeze(&runner, &targets, &workloads, &options, progress)
+    with_progress(args.runs.jobs, output, |context| {
+        freeze::freeze(context, &args.runs.launcher(context, output), targets, &workloads, &options)
     })
 }
 
 /// Runs `work` under a progress bar, or with plain lines off a terminal, and prints its summary.
 pub fn with_progress(
+    jobs: Option<NonZero<usize>>,
     output: &Output,
-    work: impl FnOnce(&(dyn Fn(Progress) + Sync)) -> Result<Frozen, Error>,
+    work: impl FnOnce(&Context) -> Result<Frozen, Error>,
 ) -> anyhow::Result<ExitCode> {
     let meter = Mutex::new(Meter::new(output));
-    let frozen = work(&|progress| meter.lock().unwrap().show(progress));
+    let frozen = work(&project::stoppable_context(jobs, &|it| meter.lock().unwrap().show(it))?);
     drop(meter);
     let frozen = frozen?;
     output.interventions(&frozen.execution);
@@ -155,17 +89,7 @@ pub fn with_progress(
 
 fn range_lines(coverage: &RangeCoverage, output: &Output) -> Vec<String> {
     const SHOWN: usize = 80;
-    let RangeCoverage {
-        workload,
-        device,
-        ranges,
-        values,
-        tried,
-        quiet,
-        fruitful,
-        replays,
-        quiet_replays,
-    } = coverage;
+    let RangeCoverage { workload, device, ranges, values, tried, quiet, fruitful, .. } = coverage;
     let extent = match tried == values {
         true => format!("all {}", count(*values, "value")),
         false => {
@@ -173,10 +97,11 @@ fn range_lines(coverage: &RangeCoverage, output: &Output) -> Vec<String> {
         }
     };
     let mut lines = vec![format!("{workload} as {device}, {}: ran {extent}", ranges.join(" "))];
-    if *replays > 0 {
+    if coverage.replays > 0 {
         lines.push(format!(
-            "  {} with other winners, of which the last {quiet_replays} drawn ones brought nothing new",
-            count(*replays, "replay")
+            "  {} with other winners, of which the last {} drawn ones brought nothing new",
+            count(coverage.replays, "replay"),
+            coverage.quiet_replays
         ));
     }
     let text = |values: &Values| match ranges.len() {
@@ -244,38 +169,29 @@ fn profile_line(used: &ProfileUse) -> String {
 /// The devices that a bundle serves.
 fn coverage(packed: &Packed) -> String {
     let (platform, for_others) = (&packed.manifest.platform, packed.kernels_for_other_cards);
-    let kind = backend::details_of(platform).and_then(|backend| backend.kind_of_card(platform));
+    let kind = backend::of(platform).kind_of_card(platform);
     // A bundle with the driver's files is not divided by card.
     let is_undivided = packed.driver_files > 0 && packed.kernels > 0;
-    match kind.filter(|_| for_others > 0 || is_undivided) {
-        None => platform.to_string(),
-        Some(kind) if is_undivided || packed.is_complete_for_other_cards => format!("every {kind}"),
-        Some(kind) => {
+    match kind {
+        Some(kind) if is_undivided || (for_others > 0 && packed.is_complete_for_other_cards) => {
+            format!("every {kind}")
+        }
+        Some(kind) if for_others > 0 => {
             format!("{platform} in full, and any other {kind} with {}", count(for_others, "kernel"))
         }
+        _ => platform.to_string(),
     }
 }
 
 pub fn summary(packed: &Packed) -> Vec<String> {
-    let Packed {
-        path,
-        bytes,
-        kernels,
-        tunings,
-        driver_files,
-        oldest_driver,
-        program_oldest_driver,
-        compile_seconds,
-        assembly_seconds,
-        ..
-    } = packed;
+    let Packed { path, bytes, kernels, tunings, driver_files, .. } = packed;
+    let Packed { compile_seconds, assembly_seconds, .. } = packed;
     let mut holds = vec![count(*kernels, "kernel")];
     holds.extend((*tunings > 0).then(|| count(*tunings, "tuning result")));
     holds.extend((*driver_files > 0).then(|| count(*driver_files, "driver file")));
-    let drivers = program_oldest_driver
-        .or(*oldest_driver)
-        .map(|oldest| format!(", on drivers for CUDA {oldest} and later"))
-        .unwrap_or_default();
+    let oldest = packed.program_oldest_driver.or(packed.oldest_driver);
+    let drivers =
+        oldest.map_or(String::new(), |it| format!(", on drivers for CUDA {it} and later"));
     let mut lines = vec![
         format!("{}: {}, {}", path.display(), holds.join(", "), size(*bytes)),
         format!("  serves {}{drivers}", coverage(packed)),

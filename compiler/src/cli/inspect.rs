@@ -1,9 +1,9 @@
 //! `freeze-kernels inspect`.
 
 use super::Output;
-use super::output::{size, table};
+use crate::Error;
 use crate::backend::{self, Language};
-use crate::{Error, Packed};
+use crate::text::{nearest, size, table};
 use anyhow::{Context, bail};
 use frozen_kernels_bundle::{
     BlobRef, Bundle, CardSet, Entry, FORMAT_VERSION, Kernel, Key, Kind, Manifest, Parameter, Reads,
@@ -107,7 +107,7 @@ struct Inspected {
     manifest: Manifest,
     tunings: u64,
     driver_files: u64,
-    rejected: usize,
+    rejected: u64,
     kernels: Vec<Row>,
 }
 
@@ -128,31 +128,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let mut inspected = Vec::new();
-    for (path, bundle) in &bundles {
-        let Packed { manifest, bytes, tunings, driver_files, .. } = Packed::of(path, bundle);
-        let mut kernels = Row::all(path, bundle)?;
-        kernels.sort_by_cached_key(|row| {
-            let weight = match args.sort {
-                Order::Name => None,
-                Order::Size => row.machine_bytes.or(Some(row.portable_bytes)),
-                Order::Registers => row.registers,
-                Order::Spills => row.spills,
-            };
-            (Reverse(weight), row.name.clone())
-        });
-        let (path, rejected) = (path.display().to_string(), bundle.entries(Kind::REJECTED).count());
-        inspected.push(Inspected {
-            path,
-            format_version: FORMAT_VERSION,
-            bytes,
-            manifest,
-            tunings,
-            driver_files,
-            rejected,
-            kernels,
-        });
-    }
+    let inspected = bundles.iter().map(|(path, bundle)| Inspected::of(path, bundle, args.sort));
+    let inspected = inspected.collect::<Result<Vec<_>, _>>()?;
     let text = || inspected.iter().map(Inspected::lines).collect::<Vec<_>>().join(&String::new());
     match &inspected[..] {
         [one] if !args.path.is_dir() => output.result(one, text)?,
@@ -163,9 +140,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
 
 fn code(bundles: &[(PathBuf, Bundle)], wanted: &str, args: &Args) -> anyhow::Result<Vec<u8>> {
     let language = if args.spirv.is_some() { Language::SpirV } else { Language::Ptx };
-    let has_language = |bundle: &Bundle| {
-        backend::details_of(&bundle.manifest().platform).is_some_and(|b| b.language() == language)
-    };
+    let has_language =
+        |bundle: &Bundle| backend::of(&bundle.manifest().platform).language() == language;
     let (mut found, mut names) = (Vec::new(), Vec::new());
     for (path, bundle) in bundles.iter().filter(|(_, bundle)| has_language(bundle)) {
         let rows = Row::all(path, bundle)?;
@@ -182,7 +158,7 @@ fn code(bundles: &[(PathBuf, Bundle)], wanted: &str, args: &Args) -> anyhow::Res
         ),
         [] => bail!(
             "no kernel is called {wanted:?}. Did you mean {}?",
-            crate::toml_file::nearest(wanted, names.into_iter())
+            nearest(wanted, names.into_iter())
         ),
         // Several entries under one key in one bundle are variants for different cards.
         [(path, bundle, row), others @ ..]
@@ -210,6 +186,30 @@ fn code(bundles: &[(PathBuf, Bundle)], wanted: &str, args: &Args) -> anyhow::Res
 }
 
 impl Inspected {
+    fn of(path: &Path, bundle: &Bundle, order: Order) -> Result<Self, Error> {
+        let mut kernels = Row::all(path, bundle)?;
+        kernels.sort_by_cached_key(|row| {
+            let weight = match order {
+                Order::Name => None,
+                Order::Size => row.machine_bytes.or(Some(row.portable_bytes)),
+                Order::Registers => row.registers,
+                Order::Spills => row.spills,
+            };
+            (Reverse(weight), row.name.clone())
+        });
+        let count = |kind| bundle.entries(kind).count() as u64;
+        Ok(Self {
+            path: path.display().to_string(),
+            format_version: FORMAT_VERSION,
+            bytes: bundle.size(),
+            manifest: bundle.manifest().clone(),
+            tunings: count(Kind::TUNING),
+            driver_files: count(Kind::DRIVER_FILE),
+            rejected: count(Kind::REJECTED),
+            kernels,
+        })
+    }
+
     fn lines(&self) -> Vec<String> {
         let Manifest { target, build, cubecl, platform, code: _ } = &self.manifest;
         let mut facts = vec![
@@ -218,8 +218,7 @@ impl Inspected {
             ("build", build.to_string()),
             ("CubeCL", cubecl.clone()),
         ];
-        let backend = backend::details_of(platform);
-        facts.extend(backend.iter().flat_map(|b| b.facts(platform, self.driver_files)));
+        facts.extend(backend::of(platform).facts(platform, self.driver_files));
         facts.extend([
             ("kernels", self.kernels.len().to_string()),
             ("tuning results", self.tunings.to_string()),

@@ -1,12 +1,11 @@
 //! `freeze-kernels merge`.
 
 use super::Output;
-use crate::backend::cuda::libdevice::Libdevice;
-use crate::staging::{Staging, folder_of};
-use crate::{Error, Packed};
+use crate::freeze::Packed;
+use crate::staging::Staging;
+use crate::{Error, backend};
 use anyhow::anyhow;
 use frozen_kernels_bundle::{Bundle, EXTENSION, Writer, slug};
-use frozen_kernels_host::scratch::{HIDDEN, Scratch};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -33,13 +32,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let mut staging = Staging::lock([&*path].into_iter())?;
     let inputs = open()?;
     let packed = Packed::stage(&unite(&inputs)?, &path, &mut staging)?;
-    let scratch = Scratch::new(folder_of(&path), HIDDEN)?;
-    let libdevice_of = |input: &PathBuf| {
-        Libdevice::beside(input).or_else(|| Libdevice::embedded_with(input, scratch.path()))
-    };
-    if let Some(libdevice) = inputs.iter().find_map(|(input, _)| libdevice_of(input)) {
-        libdevice.stage_beside(&path, &mut staging)?;
-    }
+    let sources = Vec::from_iter(inputs.iter().map(|(input, _)| &**input));
+    backend::of(&packed.manifest.platform).copy_companions(&sources, &path, &mut staging)?;
     staging.commit()?;
     output.result(&packed, || super::freeze::summary(&packed))?;
     Ok(ExitCode::SUCCESS)

@@ -1,30 +1,29 @@
 //! Showing how far a freeze has come: a bar on a terminal, and a line now and then elsewhere.
 
 use super::Output;
-use super::output::count;
-use crate::Progress;
+use crate::context::Progress;
+use crate::text::count;
+use frozen_kernels_bundle::Key;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-/// Between two lines on the runs, off a terminal.
+/// The pause between two lines on the runs, off a terminal.
 const PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Meter<'a> {
     output: &'a Output,
     /// Counts the runs and the modules to compile together.
     bar: ProgressBar,
-    said: HashSet<Said>,
+    /// The messages that are shown only once, and have been.
+    said: HashSet<String>,
     last_line: Instant,
-    runs: Count,
+    runs: u64,
+    /// The fewest runs that each recording still needs, by its spool.
+    runs_left: HashMap<PathBuf, u64>,
     modules: Count,
-    kernels: u64,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Said {
-    Replaying(String),
-    Warning(String),
+    kernels: HashSet<Key>,
 }
 
 #[derive(Default)]
@@ -41,21 +40,29 @@ impl<'a> Meter<'a> {
         bar.set_style(style.expect("the template is valid").progress_chars("=> "));
         bar.set_prefix("Freezing");
         bar.enable_steady_tick(Duration::from_millis(200));
-        let (said, runs, modules, kernels) = Default::default();
-        Self { output, bar, said, last_line: Instant::now(), runs, modules, kernels }
+        let (said, runs_left, kernels) = (HashSet::new(), HashMap::new(), HashSet::new());
+        let (last_line, modules) = (Instant::now(), Count::default());
+        Self { output, bar, said, last_line, runs: 0, runs_left, modules, kernels }
     }
 
     pub fn show(&mut self, progress: Progress) {
         match progress {
             Progress::Recording(run) => self.status("Recording", &run),
-            Progress::Replaying(run) => self.say_once(Said::Replaying(run)),
-            Progress::Warning(warning) => self.say_once(Said::Warning(warning)),
+            Progress::Replaying(text) | Progress::Warning(text)
+                if !self.said.insert(text.clone()) => {}
+            Progress::Replaying(run) => {
+                self.status("Replaying", &format!("{run}, with other tuning candidates winning"))
+            }
+            Progress::Warning(warning) => self.bar.suspend(|| self.output.warning(warning)),
             Progress::Retrying(run) => self.status("Retrying", &format!("{run}, this time alone")),
             Progress::Resuming => {
                 self.status("Resuming", "an unfinished freeze. --fresh starts over")
             }
-            Progress::Runs { done, left, kernels } => {
-                (self.runs, self.kernels) = (Count { done, all: done + left }, kernels);
+            Progress::Expecting { spool, runs } => _ = self.runs_left.insert(spool, runs),
+            Progress::Ran { spool, kernels } => {
+                self.runs += 1;
+                self.runs_left.entry(spool).and_modify(|left| *left = left.saturating_sub(1));
+                self.kernels.extend(kernels);
                 let is_due = self.bar.is_hidden() && self.last_line.elapsed() > PAUSE;
                 if is_due || self.output.verbose {
                     self.last_line = Instant::now();
@@ -63,7 +70,7 @@ impl<'a> Meter<'a> {
                 }
             }
             Progress::Found(modules) => self.modules.all = modules,
-            Progress::Compiled(kernel) => {
+            Progress::Assembled(kernel) => {
                 self.modules.done += 1;
                 if self.output.verbose {
                     self.status("Compiled", &kernel);
@@ -79,7 +86,8 @@ impl<'a> Meter<'a> {
     }
 
     fn steps(&self) -> Count {
-        Count { done: self.runs.done + self.modules.done, all: self.runs.all + self.modules.all }
+        let runs = self.runs + self.runs_left.values().sum::<u64>();
+        Count { done: self.runs + self.modules.done, all: runs + self.modules.all }
     }
 
     /// The estimate takes the steps to come for as slow as those so far.
@@ -88,9 +96,9 @@ impl<'a> Meter<'a> {
         let left = self.bar.elapsed().mul_f64(all.saturating_sub(done) as f64 / done.max(1) as f64);
         format!(
             "{}, {} or more to go; {} found, {} compiled; about {} left",
-            count(self.runs.done, "run"),
-            self.runs.all - self.runs.done,
-            count(self.kernels, "kernel"),
+            count(self.runs, "run"),
+            self.runs_left.values().sum::<u64>(),
+            count(self.kernels.len() as u64, "kernel"),
             self.modules.done,
             HumanDuration(left),
         )
@@ -98,17 +106,6 @@ impl<'a> Meter<'a> {
 
     fn status(&self, verb: &str, message: &str) {
         self.bar.suspend(|| self.output.status(verb, message));
-    }
-
-    fn say_once(&mut self, said: Said) {
-        match &said {
-            _ if self.said.contains(&said) => {}
-            Said::Replaying(run) => {
-                self.status("Replaying", &format!("{run}, with other tuning candidates winning"))
-            }
-            Said::Warning(warning) => self.bar.suspend(|| self.output.warning(warning)),
-        }
-        self.said.insert(said);
     }
 }
 

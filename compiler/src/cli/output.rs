@@ -1,6 +1,7 @@
 //! All that the tool prints. Results go to standard output, the rest to standard error.
 
-use crate::Execution;
+use crate::execution::Execution;
+use crate::text::count;
 use anstyle::AnsiColor;
 use frozen_kernels_bundle::Printable;
 use serde::Serialize;
@@ -61,7 +62,7 @@ impl Output {
         if let Some(first) = execution.discarded.first() {
             let files = count(execution.discarded.len() as u64, "cache file");
             let why = "that may hold made-up timings";
-            self.status("Discarded", format_args!("{files} {why}, such as {}", first.display()));
+            self.status("Discarded", format_args!("{files} {why}, such as {first}"));
         }
     }
 
@@ -88,31 +89,6 @@ impl Output {
 fn labelled(colour: AnsiColor, label: &str, message: impl Display) {
     let style = colour.on_default().bold();
     let _ = anstream::stderr().write_all(format!("{style}{label}{style:#} {message}\n").as_bytes());
-}
-
-pub fn size(bytes: u64) -> String {
-    bytesize::ByteSize(bytes).display().si().to_string()
-}
-
-/// `1 kernel`, `2 kernels`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Lines whose cells line up.
-pub fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> Vec<String> {
-    let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
-    let width = |column: usize| {
-        rows.iter().map(|row| row[column].chars().count().min(60)).max().unwrap_or(0)
-    };
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }
 
 pub fn exit_code(ok: bool) -> ExitCode {

@@ -1,11 +1,11 @@
 //! `freeze-kernels profile`.
 
 use super::Output;
-use super::output::count;
 use crate::Error;
 use crate::profile::coverage::{Coverage, Fate};
 use crate::profile::files;
-use frozen_kernels_bundle::profile::{Card, Facts, Profile};
+use crate::text::count;
+use frozen_kernels_bundle::profile::{Facts, Profile, ProfileKey};
 use frozen_kernels_bundle::{Bundle, CardSet};
 use frozen_kernels_host::cache::Cache;
 use serde_json::json;
@@ -72,7 +72,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
 fn import(path: &Path) -> Result<Profile, Error> {
     let (mut profile, cache) = (Profile::default(), Cache::new(path, u64::MAX));
     for (manifest, tuning) in cache.all_tunings() {
-        for card in Card::all_of(&manifest) {
+        for card in ProfileKey::all_of(&manifest) {
             let facts = profile.about(card);
             facts.drivers.insert(manifest.platform.driver_name());
             facts.add_tuning(&tuning, None);
@@ -84,9 +84,9 @@ fn import(path: &Path) -> Result<Profile, Error> {
         }
     }
     if profile.is_empty() {
-        let problem = "it holds no tuning result. Only a real card gives those: run the program \
+        let problem = ": it holds no tuning result. Only a real card gives those: run the program \
                        there with FROZEN_KERNELS_PROFILE";
-        return Err(Error::Profile { path: path.to_owned(), problem: problem.into() });
+        return Err(Error::unfit(path, problem));
     }
     Ok(profile)
 }
@@ -113,7 +113,7 @@ fn prune(path: &Path, bundle_paths: &[PathBuf], output: &Output) -> Result<Profi
 
 /// Winners take a real card to get back, so they go only if the bundles have others for that model.
 fn prune_card(
-    card: &Card,
+    card: &ProfileKey,
     facts: &mut Facts,
     (bundles, shipped): (&[Bundle], &Profile),
     output: &Output,
@@ -143,7 +143,7 @@ fn prune_card(
     output.status("Dropped", format_args!("{winners} and {misses} of {model}"));
 }
 
-fn as_json(card: &Card, facts: &Facts) -> serde_json::Value {
+fn as_json(card: &ProfileKey, facts: &Facts) -> serde_json::Value {
     let winners = facts.winners.iter().map(|(race, winner)| {
         json!({ "tuner": race.tuner, "key": race.key, "index": winner.index, "name": winner.name })
     });
@@ -158,7 +158,8 @@ fn as_json(card: &Card, facts: &Facts) -> serde_json::Value {
 
 fn as_text(profile: &Profile, output: &Output) -> Vec<String> {
     let mut lines = Vec::from_iter(profile.is_empty().then(|| "the profile is empty".to_owned()));
-    for (Card { model, cubecl }, Facts { drivers, winners, throughputs, misses }) in &profile.cards
+    for (ProfileKey { model, cubecl }, Facts { drivers, winners, throughputs, misses }) in
+        &profile.cards
     {
         let drivers = String::from_iter(drivers.iter().map(|driver| format!(", {driver}")));
         lines.push(format!("{model}, CubeCL {cubecl}{drivers}"));

@@ -1,12 +1,13 @@
 //! `freeze-kernels run`.
 
-use super::{Output, plan};
-use crate::backend::Venue;
-use crate::run::{CacheFolder, Setup};
-use crate::stand_in::Machine;
-use crate::{Error, Execute, Execution, Runner, Target};
-use frozen_kernels_bundle::cuda::DriverVersion;
-use frozen_kernels_host::{report::Report, session::Request, vars};
+use super::{Output, project};
+use crate::Error;
+use crate::backend::{Effort, Simulation, Target};
+use crate::context::Context;
+use crate::execution::Execution;
+use crate::launch::{Launcher, Purpose, RunSpec};
+use frozen_kernels_bundle::DriverVersion;
+use frozen_kernels_host::{report::Report, vars};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 
@@ -16,7 +17,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     #[command(flatten)]
-    plan: plan::Args,
+    project: project::Args,
 }
 
 #[derive(serde::Serialize)]
@@ -27,79 +28,45 @@ struct Ran {
     program_oldest_driver: Option<DriverVersion>,
 }
 
-/// The stand-in has the first card of each target.
-fn venue(targets: &[Target], driver: Option<DriverVersion>, seed: u64) -> Result<Venue, Error> {
-    let card = |target: &Target| match target {
-        Target::Simulated(simulated) => Some(simulated.cards[0].clone()),
-        Target::Attached(_) => None,
-    };
-    // `sm_75` is one card here, though it is two targets.
-    let has_sibling = |target: &Target| {
-        let arch = target.name().strip_suffix("-gtx");
-        targets.iter().any(|other| Some(other.name()) == arch)
-    };
-    let Some(cards) =
-        targets.iter().filter(|target| !has_sibling(target)).map(card).collect::<Option<Vec<_>>>()
-    else {
-        return match targets {
-            [only] => Ok(only.radeon().map_or(Venue::Attached, Venue::Shim)),
-            _ => Err(Error::Usage(
-                "a Radeon or an attached device cannot be combined with other targets in one run"
-                    .into(),
-            )),
-        };
-    };
-    let newest = cards.iter().max_by_key(|card| card.oldest_driver).expect("there is a target");
-    Ok(Venue::StandIn(Machine { driver: newest.driver(driver)?, cards, seed }))
-}
-
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     // The configuration's budget is for freezing, where results seldom matter.
-    let (driver, execute) = (args.plan.driver, args.plan.execute.unwrap_or(Execute::All));
-    let plan = args.plan.resolve(output)?;
-    let [workload] = &plan.workloads[..] else {
-        return Err(Error::Usage(
-            "the configuration has several workloads. Choose one with --workload".into(),
-        )
-        .into());
+    let effort = args.project.execute.unwrap_or(Effort::ALL);
+    let config = args.project.resolve(output)?;
+    let [workload] = &config.workloads[..] else {
+        let why = "the configuration has several workloads. Choose one with --workload";
+        return Err(Error::Usage(why.into()).into());
     };
     let space = workload.space()?;
     if space.len() > 1 {
         let why = "`run` takes one value for each name. Choose it with --vary NAME=VALUE";
         return Err(Error::Usage(why.into()).into());
     }
-    let values = &Vec::from_iter(space.all().map(|point| space.values(&point)));
-    let out = plan.out.filter(|_| vars::path(vars::PATH).is_none());
-    let mut runner = Runner::new()?;
-    runner.keeps_stdout_clean = output.json;
-    let setup = Setup {
-        workload,
-        values,
-        backend: plan.targets[0].backend(),
-        venue: venue(&plan.targets, driver, args.seed.unwrap_or(1))?,
-        offers_newer_calls: driver.is_none(),
-        ties: args.seed.is_none(),
-        effort: execute.into(),
-        tape: None,
-        request: Request::Observe,
-        variables: Vec::from_iter(out.map(|out| (vars::PATH, out.into()))),
+    let driver = &*Target::driver_to_run(&config.targets)?;
+    let bundles = if vars::path(vars::PATH).is_none() { config.out } else { None };
+    let (seed, draws_variants) = (args.seed.unwrap_or(1), args.seed.is_some());
+    let simulation =
+        Simulation { seed, draws_variants, effort, tape: None, hides_newer_calls: true };
+    let spec = RunSpec {
+        values: space.all().map(|point| space.values(&point)).collect(),
+        simulation,
+        variables: Vec::from_iter(bundles.map(|out| (vars::PATH, out.into()))),
         is_first: true,
-        cache_folder: CacheFolder::Users,
+        ..RunSpec::new(workload, driver, Purpose::Run)
     };
-    let run = runner.in_foreground(&setup)?;
+    // The program's output is the user's, even where ours is quiet.
+    let (context, loud) = (Context::new(None, &drop)?, Output { quiet: false, ..output.clone() });
+    let run = project::Runs::default().launcher(&context, &loud).run(&spec)?;
 
-    let (report, execution) = (run.report(), run.execution());
+    let (report, execution) = (run.report(), run.trace.execution.clone());
+    let has_read_uncomputed = run.trace.doubt.is_some() || !execution.uncomputed_reads.is_empty();
     output.execution(&execution);
-    let (program_oldest_driver, rise) = setup.driver_needed(&run);
-    rise.into_iter().chain(run.warnings()).for_each(|warning| output.warning(warning));
+    let (program_oldest_driver, rise) = run.driver_needed(driver);
+    rise.iter().chain(&run.warnings).for_each(|warning| output.warning(warning));
     match run.diagnose() {
-        Err(error @ (Error::Server { .. } | Error::NoMesa(_))) => return Err(error.into()),
-        Err(
-            error @ (Error::NotInstalled(_)
-            | Error::Lacking { .. }
-            | Error::Runtime { .. }
-            | Error::WrongTarget { .. }),
-        ) => output.warning(error),
+        Err(error @ (Error::Server { .. } | Error::Hung(_) | Error::Tool(_))) => {
+            return Err(error.into());
+        }
+        Err(error @ Error::Unserved(_)) => output.warning(error),
         _ => output.status(
             "Kernels",
             format_args!(
@@ -111,7 +78,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     output.result(&Ran { report, execution, program_oldest_driver }, Vec::new)?;
     // A shell gives 128 and the signal's number for a program that was killed.
     let code = run.status.code().or(run.status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-    if code == 0 && run.has_read_uncomputed() {
+    if code == 0 && has_read_uncomputed {
         output.error("the program read results that were not computed, so its output may be wrong");
         return Ok(ExitCode::FAILURE);
     }

@@ -1,11 +1,12 @@
 //! `--shard`: the part of a freeze that one job of a CI matrix takes.
 
-use crate::{Target, Workload};
+use crate::backend::Target;
+use crate::project::Workload;
 use std::str::FromStr;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Shard {
-    /// From 0.
+    /// The place of this part, counted from 0.
     index: usize,
     count: usize,
 }
@@ -37,8 +38,8 @@ impl Shard {
         let target = index % targets.len();
         let among_peers =
             Self { index: index / targets.len(), count: (count - target).div_ceil(targets.len()) };
-        let (fixed, varied): (Vec<_>, _) = workloads.into_iter().partition(|it| it.vary.is_empty());
-        let mut ours = among_peers.deal(fixed);
+        let (plain, varied): (Vec<_>, _) = workloads.into_iter().partition(|it| it.vary.is_empty());
+        let mut ours = among_peers.deal(plain);
         ours.extend(varied.into_iter().filter_map(|workload| among_peers.cut(workload)));
         (vec![targets[target].clone()], ours)
     }

@@ -1,13 +1,12 @@
 //! `freeze-kernels verify`.
 
 use super::Output;
+use crate::backend;
 use crate::executable::Build;
 use frozen_kernels_bundle::{Bundle, Error};
-use frozen_kernels_host::embedded::Embedded;
 use frozen_kernels_host::find::Found;
-use frozen_kernels_host::libdevice::{Carried, Shipped};
 use serde::Serialize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -34,18 +33,6 @@ struct Verdict {
     problem: Option<String>,
 }
 
-/// The copies of libdevice in a folder or program, each with whether it is whole.
-fn copies_in(path: &Path) -> Vec<(PathBuf, bool)> {
-    let carried = Embedded::in_file(path).ok().flatten().and_then(|program| {
-        Carried::by(&program).map(|it| (program.path_of(&it.folder()), it.is_whole(&program)))
-    });
-    Shipped::in_folder(path)
-        .iter()
-        .map(|it| (it.root.clone(), it.is_whole()))
-        .chain(carried)
-        .collect()
-}
-
 fn problem(bundle: Result<Bundle, Error>, build: Option<&Build>) -> Option<String> {
     match bundle.and_then(|bundle| bundle.verify().map(|()| bundle)) {
         Err(damage @ Error::Stripped) => Some(damage.to_string()),
@@ -65,7 +52,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
         path: path.display().to_string(),
         problem: problem(bundle, build.as_ref()),
     }));
-    let copies = args.path.iter().flat_map(|path| copies_in(path));
+    let copies =
+        args.path.iter().flat_map(|path| backend::ALL.map(|it| it.companions_in(path))).flatten();
     let libdevice = Vec::from_iter(copies.map(|(path, is_whole)| Verdict {
         path: path.display().to_string(),
         problem: (!is_whole).then(|| "it is damaged. Copy or freeze it again".into()),

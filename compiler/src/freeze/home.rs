@@ -1,6 +1,6 @@
 //! Where a program's bundles go.
 
-use crate::FreezeOptions;
+use super::options::FreezeOptions;
 use frozen_kernels_host::embedded::Carrier;
 use frozen_kernels_host::find;
 use std::path::{Path, PathBuf};

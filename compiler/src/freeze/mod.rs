@@ -1,210 +1,198 @@
-//! Freezing: recording, compiling and packing, overlapped on all cores.
+//! Freezing: plan, record, assemble, pack and save.
 
-mod comparison;
+mod assemble;
 mod earlier;
 mod embed;
 mod export;
-mod frozen;
+mod findings;
 mod home;
+mod options;
+mod pack;
+mod packed;
 mod plan;
+mod prune;
+mod record;
+mod recording;
 mod save;
+mod spool;
 mod unfinished;
-mod work;
 
 pub use export::export;
-pub use frozen::Frozen;
+pub use findings::RangeCoverage;
+pub use options::FreezeOptions;
+pub use packed::{Frozen, Packed};
+pub use record::points_to_check;
 
-use crate::backend::{Bench, Toolchains};
-use crate::compile::Modules;
-use crate::executable::{self, code_of};
-use crate::lane::{Lane, Recording};
-use crate::pack::Draft;
+use crate::Error;
+use crate::backend::{Role, Target};
+use crate::context::{Context, in_parallel};
+use crate::executable;
+use crate::launch::Launcher;
 use crate::profile;
-use crate::record::{Recorder, Studio};
-use crate::slots::Slots;
-use crate::spool::Stock;
-use crate::{Error, FreezeOptions, Progress, Runner, Target, Workload};
+use crate::project::Workload;
+use assemble::Modules;
+use earlier::Earlier;
 use frozen_kernels_bundle::profile::Profile;
 use home::Home;
-use plan::Plan;
-use save::save;
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use record::Recorder;
+use recording::Recording;
+use spool::StoredKernels;
+use std::path::Path;
 use unfinished::Unfinished;
-use work::work;
 
-/// Records `workloads` for each target, and writes one bundle a target.
+/// Records `workloads`, of which there is at least one, and writes one bundle a target.
 ///
 /// Either every bundle is written or none, and each is replaced atomically. With an assembly cache,
 /// a freeze that was interrupted, killed or failed midway resumes when it is asked for again.
 pub fn freeze(
-    runner: &Runner,
-    targets: &[Target],
+    context: &Context,
+    launcher: &dyn Launcher,
+    mut targets: Vec<Target>,
     workloads: &[Workload],
     options: &FreezeOptions,
-    progress: &(dyn Fn(Progress) + Sync),
 ) -> Result<Frozen, Error> {
-    workloads.iter().try_for_each(|workload| workload.space().map(drop))?;
-    if options.embed && options.out.is_some() {
-        return Err(Error::Usage(
-            "`embed` and `out` both say where bundles go. Leave one out".into(),
-        ));
-    }
-    // Saving would refuse it too, though only after all the work.
-    if let Some(Ok(program)) = workloads.first().map(|it| executable::locate(&it.program))
+    prune::check(options, &targets)?;
+    // Saving would refuse such a program too, though only after all the work.
+    if let Ok(program) = executable::locate(&workloads[0].program)
         && let Home::Program(program) = Home::of(&program, options)
     {
         embed::check(&program, options)?;
     }
-    let unfinished = Unfinished::open(runner, targets, workloads, options)?;
-    if unfinished.is_resumed {
-        progress(Progress::Resuming);
+    let profile = &profile::files::read_all(&options.profiles)?;
+    targets.iter_mut().for_each(|target| target.include_cards_of(profile));
+    let mut first = Vec::new();
+    for (position, target) in targets.iter().enumerate() {
+        let mut recordings = target.first_to_record(profile)?;
+        prune::drop_unneeded(options, target, &mut recordings);
+        first.extend(recordings.into_iter().map(|how| (position, how)));
     }
-    let has_finished_a_run = AtomicBool::new(false);
-    let progress = |step: Progress| {
-        has_finished_a_run.fetch_or(matches!(step, Progress::Runs { .. }), Ordering::Relaxed);
-        progress(step);
-    };
-    let frozen = freeze_in(unfinished.dir(), runner, targets, workloads, options, &progress);
-    unfinished.close(&frozen, has_finished_a_run.into_inner());
+    let modules = &Modules::new(context, targets.iter().map(Target::backend), &options.tools)?;
+
+    let mut inputs = Vec::from_iter(modules.toolchains.values().flat_map(|tools| tools.inputs()));
+    inputs.extend(first.iter().flat_map(|(_, how)| how.driver.inputs()));
+    let unfinished = Unfinished::open(context, &targets, workloads, inputs, options)?;
+    let find_earlier = |target| Earlier::find(target, &workloads[0].program, options);
+    let earlier = Vec::from_iter(targets.iter().map(find_earlier));
+    let begin =
+        |(target, how)| Recording::new(target, how, earlier[target].as_ref(), &unfinished.dir);
+    let mut recordings = Vec::from_iter(first.into_iter().map(begin));
+
+    let freeze = Freeze { launcher, targets: &targets, workloads, options, profile, modules };
+    let frozen =
+        freeze.record_all(&mut recordings, &unfinished.dir).and_then(|()| freeze.save(&recordings));
+    unfinished.close(frozen.is_err() && recordings.iter().any(|it| !it.spool.all().is_empty()));
     frozen
 }
 
-fn freeze_in(
-    dir: &Path,
-    runner: &Runner,
-    targets: &[Target],
-    workloads: &[Workload],
-    options: &FreezeOptions,
-    progress: &(dyn Fn(Progress) + Sync),
-) -> Result<Frozen, Error> {
-    let profile = &profile::files::read_all(&options.profiles)?;
-    let targets = &*profile::targets::widened(targets, profile);
-    let mut plan = Plan::new(dir, targets, options, profile)?;
-    let (scratch, stop) = (runner.scratch(), &*runner.stop);
-    let bench = Bench { options, needs_assembler: true, scratch, stop, progress };
-    let toolchains = &Toolchains::new(targets.iter().map(Target::backend), bench)?;
-    let modules = Modules::new(toolchains, progress);
-    let (slots, (execution, tally)) = (&Slots::new(options.jobs), Default::default());
-    let studio = Studio { runner, toolchains, options, profile, slots, progress, execution, tally };
-    let recorder = Recorder::new(studio, workloads);
-
-    record_all(&mut plan, &recorder, &modules)?;
-    let mut drafts = draft_all(targets, workloads, &plan, profile, &modules)?;
-    let mut codes = BTreeMap::new();
-    for (object, draft) in &mut drafts {
-        draft.writer.set_code(*codes.entry(object.clone()).or_insert_with(|| code_of(object)));
-    }
-    let bundles = save(runner, drafts, options, toolchains, progress)?;
-
-    let recordings = plan.lanes.iter().filter_map(|lane| lane.recording.get()).flatten();
-    let (profiles, warnings) = profile::usage::of(profile, recordings.map(|(_, r)| &r.races));
-    recorder.warnings().into_iter().chain(warnings).map(Progress::Warning).for_each(progress);
-    let (execution, coverage) = recorder.finish();
-    Ok(Frozen { execution, profiles, coverage, ..Frozen::new(bundles, &modules, progress) })
+struct Freeze<'a> {
+    launcher: &'a dyn Launcher,
+    targets: &'a [Target],
+    workloads: &'a [Workload],
+    options: &'a FreezeOptions,
+    profile: &'a Profile,
+    modules: &'a Modules<'a>,
 }
 
-/// Records the first lanes, and then those that they show to be needed.
-fn record_all(plan: &mut Plan, recorder: &Recorder, modules: &Modules) -> Result<(), Error> {
-    let mut recorded = 0;
-    while recorded < plan.lanes.len() {
-        record_from(recorded, plan, recorder, modules)?;
-        recorded = plan.lanes.len();
-        plan.add_next_lanes()?;
-    }
-    // What is left to compile comes last, so that no lane waits for it.
-    let stocks = || to_assemble(&plan.lanes, recorder);
-    work(recorder.studio.runner, recorder.studio.slots, modules, (0, &|_| Ok(())), &stocks)?;
-    check_unreplaced(&plan.lanes)
-}
-
-/// Records the lanes from `first` on, and meanwhile compiles what all lanes have brought.
-fn record_from(
-    first: usize,
-    plan: &mut Plan,
-    recorder: &Recorder,
-    modules: &Modules,
-) -> Result<(), Error> {
-    let Studio { runner, options, slots, .. } = recorder.studio;
-    for (target, lane) in plan.lanes_from(first) {
-        if let Some(bundle) = earlier::bundle(target, recorder.workloads, options) {
-            earlier::give(&bundle, lane, modules)?;
-        }
-    }
-    let lanes = &plan.lanes[first..];
-    lanes.iter().try_for_each(|lane| recorder.expect(lane))?;
-    let record = |index: usize| recorder.record(&lanes[index], first + index);
-    work(runner, slots, modules, (lanes.len(), &record), &|| to_assemble(&plan.lanes, recorder))
-}
-
-fn to_assemble<'a>(lanes: &'a [Lane], recorder: &Recorder) -> Vec<Stock<'a>> {
-    lanes.iter().flat_map(|lane| lane.to_assemble(recorder.studio.options.prune)).collect()
-}
-
-/// Fails unless every target has a bundle.
-fn draft_all(
-    targets: &[Target],
-    workloads: &[Workload],
-    plan: &Plan,
-    profile: &Profile,
-    modules: &Modules,
-) -> Result<Vec<(PathBuf, Draft)>, Error> {
-    let mut drafts = Vec::new();
-    for (position, target) in targets.iter().enumerate() {
-        let made = drafts_of(target, &plan.lanes_of(position), profile, modules)?;
-        if made.is_empty() {
-            let run = workloads.first().map_or("the program".into(), Workload::to_string);
-            return Err(Error::NothingRecorded { run, advice: target.backend().without_kernels() });
-        }
-        drafts.extend(made);
-    }
-    Ok(drafts)
-}
-
-/// Fails if a file that was recorded now holds another build.
-fn check_unreplaced(lanes: &[Lane]) -> Result<(), Error> {
-    let recordings = lanes.iter().filter_map(|lane| lane.recording.get()).flatten();
-    let files: BTreeSet<_> =
-        recordings.map(|(build, recorded)| (&recorded.object, build)).collect();
-    for (file, build) in files {
-        // Linux gives this name to a running file that has been replaced.
-        let was_unlinked = file.as_os_str().as_encoded_bytes().ends_with(b" (deleted)");
-        if was_unlinked || crate::build_id_of(file).is_ok_and(|now| now != *build) {
-            return Err(Error::Replaced(file.clone()));
-        }
-    }
-    Ok(())
-}
-
-/// The bundles of one target, each with the executable or library that it belongs to.
-fn drafts_of(
-    target: &Target,
-    lanes: &[&Lane],
-    profile: &Profile,
-    modules: &Modules,
-) -> Result<Vec<(PathBuf, Draft)>, Error> {
-    let builds = lanes.iter().filter_map(|lane| lane.recording.get()).flat_map(Recording::keys);
-    let mut drafts = Vec::new();
-    for build in BTreeSet::from_iter(builds) {
-        let recorded = lanes.iter().find_map(|it| it.recorded(build)).expect("a lane recorded it");
-        let made = match target {
-            Target::Simulated(target) => {
-                Vec::from_iter(Draft::simulated(target, build, lanes, profile, modules))
+impl Freeze<'_> {
+    /// Makes the first `recordings`, and then adds and makes those that they show to be needed.
+    fn record_all(&self, recordings: &mut Vec<Recording>, dir: &Path) -> Result<(), Error> {
+        let (context, mut made) = (self.modules.context, 0);
+        while made < recordings.len() {
+            let waiting = Vec::from_iter(made..recordings.len());
+            let record = |&n: &usize| context.stop_unless(self.record(&recordings[n], n == 0));
+            let record_waiting = || in_parallel(context.slots.count, &waiting, record).map(drop);
+            self.modules.assemble_during(&|| self.to_assemble(recordings), record_waiting)?;
+            made = recordings.len();
+            for target in 0..self.targets.len() {
+                recordings.extend(self.next_recordings(target, recordings, dir)?);
             }
-            Target::Attached(_) => {
-                let of_lane =
-                    |lane: &&Lane| Draft::with_driver(target, lane, build, profile, modules);
-                lanes
-                    .iter()
-                    .map(of_lane)
-                    .collect::<Result<Vec<_>, _>>()?
-                    .into_iter()
-                    .flatten()
-                    .collect()
-            }
+        }
+        // What is left to assemble comes last, so that no recording waits for it.
+        self.modules.assemble_all(&|| self.to_assemble(recordings))
+    }
+
+    fn record(&self, recording: &Recording, is_first: bool) -> Result<(), Error> {
+        let Self { launcher, workloads, options, profile, modules, .. } = *self;
+        let toolchain = &*modules.toolchains[recording.driver.backend().name()];
+        let (context, is_first) = (modules.context, is_first.into());
+        let recorder = Recorder {
+            context,
+            launcher,
+            options,
+            workloads,
+            profile,
+            toolchain,
+            recording,
+            is_first,
         };
-        drafts.extend(made.into_iter().map(|draft| (recorded.object.clone(), draft)));
+        let findings = match recorder.record() {
+            // The program need not work as a witness, which is no real card.
+            Err(
+                Error::Failed(_)
+                | Error::Server { .. }
+                | Error::TimedOut { .. }
+                | Error::NoKernels(_),
+            ) if recording.role == Role::Witness => return Ok(()),
+            findings => findings?,
+        };
+        if let Some(earlier) = recording.earlier {
+            earlier.copy_loaded(&*recording.driver, &findings, &recording.spool, modules)?;
+        }
+        recording.findings.get_or_init(|| findings);
+        Ok(())
     }
-    Ok(drafts)
+
+    fn next_recordings<'e>(
+        &self,
+        target: usize,
+        all: &[Recording<'e>],
+        dir: &Path,
+    ) -> Result<Vec<Recording<'e>>, Error> {
+        let Some(cards) = self.targets[target].cards() else { return Ok(Vec::new()) };
+        let made = Vec::from_iter(all.iter().filter(|recording| recording.target == target));
+        let begin = |how| {
+            let recording = Recording::new(target, how, made[0].earlier, dir);
+            plan::hand_down(made[0], &recording).map(|()| recording)
+        };
+        plan::next(cards, &made).into_iter().map(begin).collect()
+    }
+
+    /// The kernels that are known by now to be shipped.
+    fn to_assemble<'r>(&self, recordings: &'r [Recording]) -> Vec<StoredKernels<'r>> {
+        let of = |recording: &'r Recording| match recording.role {
+            Role::Witness => Vec::new(),
+            role if prune::applies(self.options, role) => {
+                recording.builds().flat_map(|(build, _)| recording.to_ship(build)).collect()
+            }
+            _ => recording.spool.all(),
+        };
+        recordings.iter().flat_map(of).collect()
+    }
+
+    fn save(&self, recordings: &[Recording]) -> Result<Frozen, Error> {
+        let mut drafts = Vec::new();
+        for (position, target) in self.targets.iter().enumerate() {
+            let its_own = Vec::from_iter(recordings.iter().filter(|it| it.target == position));
+            let made = pack::drafts_of(target, &its_own, self.profile, self.modules)?;
+            if made.is_empty() {
+                let advice = target.backend().without_kernels();
+                return Err(Error::nothing_to_freeze(&self.workloads[0].to_string(), advice));
+            }
+            drafts.extend(made);
+        }
+        let mut frozen = save::save(drafts, self.options, self.modules)?;
+
+        let made = || recordings.iter().filter_map(|it| Some((it.role, it.findings.get()?)));
+        for (role, findings) in made() {
+            frozen.execution.absorb(&findings.execution);
+            if role != Role::Witness {
+                frozen.coverage.extend(findings.coverage.iter().cloned());
+            }
+        }
+        let tuned = made().filter(|(role, _)| *role == Role::Tuned && !self.profile.is_empty());
+        let (profiles, warnings) = profile::usage::of(self.profile, tuned.map(|(_, it)| &it.races));
+        let warnings = frozen.execution.warnings().into_iter().chain(warnings);
+        warnings.for_each(|warning| self.modules.context.warn(warning));
+        Ok(Frozen { profiles, ..frozen })
+    }
 }

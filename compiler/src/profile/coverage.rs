@@ -2,14 +2,16 @@
 //!
 //! Keys do not outlive a build, so a kernel is known by its name and its compile-time values.
 
-use crate::spool::Stock;
-use frozen_kernels_bundle::profile::{Card, Missed, Model};
+use frozen_kernels_bundle::profile::{Missed, Model, ProfileKey};
 use frozen_kernels_bundle::{BlobRef, Bundle, Kernel, Key, Kind, Manifest, Parameter};
+use frozen_kernels_host::cache::Partition;
 use frozen_kernels_host::in_place;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub type Values = BTreeMap<String, String>;
+/// A kernel's compile-time values, by their paths.
+pub type Parameters = BTreeMap<String, String>;
 
+/// What has become of a kernel that production missed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
     Frozen(Key),
@@ -31,11 +33,11 @@ impl Fate {
 #[derive(Default)]
 pub struct Coverage {
     cubecl: BTreeSet<String>,
-    kernels: BTreeMap<String, BTreeMap<Values, Key>>,
+    kernels: BTreeMap<String, BTreeMap<Parameters, Key>>,
 }
 
 impl Coverage {
-    /// `None` if no bundle serves `model`.
+    /// The kernels that `bundles` have for `model`. `None` if they have none.
     pub fn of(model: &Model, bundles: &[Bundle]) -> Option<Self> {
         let mut coverage = Self::default();
         for bundle in bundles {
@@ -47,10 +49,8 @@ impl Coverage {
         (!coverage.kernels.is_empty()).then_some(coverage)
     }
 
-    pub fn of_stock(stock: &Stock) -> Self {
-        let (mut coverage, shelf) = (Self::default(), &stock.shelf);
-        shelf.keys().for_each(|key| coverage.add(&shelf.manifest, key, shelf.record(key)));
-        coverage
+    pub fn add_partition(&mut self, partition: &Partition) {
+        partition.keys().for_each(|key| self.add(&partition.manifest, key, partition.record(key)));
     }
 
     fn add(&mut self, manifest: &Manifest, key: Key, kernel: Option<Kernel<BlobRef>>) {
@@ -61,7 +61,7 @@ impl Coverage {
         self.cubecl.insert(manifest.cubecl.clone());
     }
 
-    pub fn fate(&self, card: &Card, missed: &Missed) -> Fate {
+    pub fn fate(&self, card: &ProfileKey, missed: &Missed) -> Fate {
         if !self.cubecl.contains(&card.cubecl) {
             return Fate::Stale;
         }
@@ -90,12 +90,12 @@ impl Coverage {
     }
 
     /// The values of the kernels with its name.
-    pub fn namesakes(&self, missed: &Missed) -> impl Iterator<Item = &Values> {
+    pub fn namesakes(&self, missed: &Missed) -> impl Iterator<Item = &Parameters> {
         self.kernels.get(&missed.kernel).into_iter().flat_map(BTreeMap::keys)
     }
 }
 
-fn are_forms_of_one(a: &Values, b: &Values) -> bool {
+fn are_forms_of_one(a: &Parameters, b: &Parameters) -> bool {
     let differing = a.keys().chain(b.keys()).filter(|path| a.get(*path) != b.get(*path));
     in_place::are_forms_of_one(&Vec::from_iter(differing.map(String::as_str)))
 }

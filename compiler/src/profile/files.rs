@@ -5,7 +5,7 @@ use frozen_kernels_bundle::profile::Profile;
 use frozen_kernels_host::profile_file;
 use std::path::{Path, PathBuf};
 
-/// All of them as one. Where they differ, a later one's winner stands.
+/// Reads several profiles as one. Where they differ, a later one's winner stands.
 pub fn read_all(paths: &[PathBuf]) -> Result<Profile, Error> {
     let mut all = Profile::default();
     for path in paths {
@@ -19,5 +19,5 @@ pub fn update(path: &Path, change: impl FnOnce(&mut Profile)) -> Result<Profile,
 }
 
 fn error_in(path: &Path) -> impl FnOnce(profile_file::Error) -> Error {
-    move |error| Error::Profile { path: path.to_owned(), problem: error.to_string() }
+    move |error| Error::unfit(path, format!(": {error}"))
 }

@@ -1,29 +1,27 @@
 //! What a freeze made of a profile.
 
-use super::settle::{Races, Standing};
-use frozen_kernels_bundle::profile::{Card, Json, Model, Profile, Race};
+use super::races::{Races, Standing};
+use frozen_kernels_bundle::profile::{Json, Model, Profile, ProfileKey, Race};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a profile did for one model of card.
 #[derive(Debug, Clone, Default, Serialize)]
-#[non_exhaustive]
 pub struct ProfileUse {
-    /// The model.
     pub card: String,
     /// The workloads' races whose winners came from the profile.
     pub settled: u64,
-    /// Their other races.
+    /// The workloads' other races.
     pub open: u64,
     /// The profile's winners for this model that no bundle got. It is the sum of the next four.
     pub stale: u64,
-    /// Those that were measured under another version of CubeCL.
+    /// The stale winners that were measured under another version of CubeCL.
     pub other_cubecl: u64,
-    /// Those whose race now has other candidates, or the same in another order.
+    /// The stale winners whose race now has other candidates, or the same in another order.
     pub other_candidates: u64,
-    /// Those that could not run.
+    /// The stale winners that could not run.
     pub cannot_run: u64,
-    /// Those whose race the workloads did not meet.
+    /// The stale winners whose race the workloads did not meet.
     pub unmet: u64,
 }
 
@@ -34,7 +32,7 @@ pub fn of<'a>(
     profile: &Profile,
     recordings: impl Iterator<Item = &'a Races>,
 ) -> (Vec<ProfileUse>, Vec<String>) {
-    let mut met = BTreeMap::<Card, Met>::new();
+    let mut met = BTreeMap::<ProfileKey, Met>::new();
     for (card, races) in recordings.flat_map(|races| &races.met) {
         let all = met.entry(card.clone()).or_default();
         for (race, &standing) in races {
@@ -57,7 +55,12 @@ pub fn of<'a>(
     (uses, warnings)
 }
 
-fn of_card(profile: &Profile, card: &Card, met: &Met, warnings: &mut Vec<String>) -> ProfileUse {
+fn of_card(
+    profile: &Profile,
+    card: &ProfileKey,
+    met: &Met,
+    warnings: &mut Vec<String>,
+) -> ProfileUse {
     let model = &card.model;
     let settled = met.values().filter(|standing| **standing == Standing::Settled).count() as u64;
     let open = met.len() as u64 - settled;

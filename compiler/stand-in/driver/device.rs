@@ -2,7 +2,8 @@
 
 use super::lacking;
 use super::status::*;
-use crate::settings::{Card, SETTINGS};
+use crate::protocol::CardSettings;
+use crate::settings::SETTINGS;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,22 +14,22 @@ thread_local! {
     static CONTEXT: Cell<usize> = const { Cell::new(0) };
 }
 
-fn cards() -> Result<&'static [Card], Status> {
+fn cards() -> Result<&'static [CardSettings], Status> {
     INITIALIZED.load(Ordering::Relaxed).then(|| &*SETTINGS.cards).ok_or(NOT_INITIALIZED)
 }
 
-fn card(device: c_int) -> Result<&'static Card, Status> {
+fn card(device: c_int) -> Result<&'static CardSettings, Status> {
     cards()?.get(device as usize).ok_or(INVALID_DEVICE)
 }
 
 /// The ordinal and card of this thread's context.
-pub fn current() -> Result<(usize, &'static Card), Status> {
+pub fn current() -> Result<(usize, &'static CardSettings), Status> {
     let ordinal = CONTEXT.get().checked_sub(1).ok_or(INVALID_CONTEXT)?;
     Ok((ordinal, card(ordinal as c_int)?))
 }
 
 /// `id` is a `CUdevice_attribute`.
-fn attribute(card: &Card, id: c_int) -> Result<u32, Status> {
+fn attribute(card: &CardSettings, id: c_int) -> Result<u32, Status> {
     Ok(match id {
         1..=3 => 1024,            // threads a block; block x and y
         4 => 64,                  // block z

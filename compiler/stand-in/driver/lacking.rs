@@ -2,10 +2,11 @@
 //! program which swallows the error is not taken to have been recorded in full.
 
 use super::status::{NOT_SUPPORTED, Status};
+use crate::protocol::Event;
 use crate::settings;
 
 pub fn lacks(call: &str) -> Status {
-    settings::note("lacks", call);
+    settings::note(Event::Lacks(call.into()));
     NOT_SUPPORTED
 }
 

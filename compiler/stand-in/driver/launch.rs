@@ -3,6 +3,7 @@
 use super::module::Function;
 use super::status::*;
 use super::{benchmark, device, graph, stream};
+use crate::protocol::Event;
 use crate::settings::{SETTINGS, note};
 use crate::work::{self, Job};
 use std::ffi::c_void;
@@ -33,7 +34,7 @@ pub unsafe extern "C" fn cuLaunchKernel(
     if !fits {
         return INVALID_VALUE;
     }
-    FIRST.call_once(|| note("launch", ""));
+    FIRST.call_once(|| note(Event::Launched));
     // SAFETY: functions are never freed.
     let Function { code, drawn_nanoseconds, tied_nanoseconds, wait } = unsafe { &*function };
     let is_benchmark = benchmark::is_benchmark();
@@ -41,7 +42,7 @@ pub unsafe extern "C" fn cuLaunchKernel(
     stream::pass_time(if is_drawn { *drawn_nanoseconds } else { *tied_nanoseconds });
     std::thread::sleep(*wait);
     if is_benchmark {
-        work::engine().tally.benchmarks += 1;
+        work::engine().counts.benchmarks += 1;
         return SUCCESS;
     }
 

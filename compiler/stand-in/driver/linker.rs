@@ -5,6 +5,7 @@
 
 use super::status::*;
 use super::{image, module};
+use crate::protocol::Event;
 use crate::settings::{SETTINGS, note};
 use std::ffi::{c_char, c_void};
 use std::io::Write;
@@ -24,7 +25,7 @@ pub struct Link {
 impl Link {
     fn add(&mut self, kind: u32, data: &[u8]) -> Result<(), Status> {
         if kind != PTX || self.ptx.is_some() {
-            note("lacks", "cuLinkAddData_v2 for anything but one module of PTX");
+            note(Event::Lacks("cuLinkAddData_v2 for anything but one module of PTX".into()));
             return Err(NOT_SUPPORTED);
         }
         let text = String::from_utf8_lossy(data.strip_suffix(&[0]).unwrap_or(data));

@@ -3,6 +3,7 @@
 use super::device;
 use super::image::{self, Machine};
 use super::status::*;
+use crate::protocol::Event;
 use crate::settings::{SETTINGS, note};
 use crate::work::{self, Code};
 use std::cell::RefCell;
@@ -112,7 +113,7 @@ unsafe fn load(image: *const u8) -> Result<Module, Status> {
         SETTINGS.refuses_cubins.map_or(Ok(()), Err)?;
         let entry_points = image::cubin(&read, &machine)?;
         if !repeats_a_trial(&entry_points) {
-            note("cubin", &format!("sm_{}", machine.arch));
+            note(Event::Cubin);
         }
         return Ok(Module { entry_points, ptx: source_of(&read) });
     }
@@ -129,7 +130,7 @@ pub fn machine() -> Result<Machine, Status> {
 
 /// The entry points of PTX that the driver would compile.
 pub fn check_ptx(text: &str) -> Result<Vec<String>, Status> {
-    if SETTINGS.jit_disabled {
+    if std::env::var_os("CUDA_DISABLE_PTX_JIT").is_some_and(|value| value == "1") {
         return Err(JIT_COMPILATION_DISABLED);
     }
     image::ptx(text, &machine()?)
@@ -137,7 +138,7 @@ pub fn check_ptx(text: &str) -> Result<Vec<String>, Status> {
 
 /// Notes that a real driver would have compiled this.
 pub fn note_ptx(text: &str) -> Result<(), Status> {
-    note("ptx", &format!("sm_{}", machine()?.arch));
+    note(Event::Ptx);
     if let Some(folder) = &SETTINGS.keep_ptx {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("{}-{}.ptx", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
@@ -154,7 +155,7 @@ fn made_up(seed: u64, name: &str) -> u64 {
 }
 
 pub fn refused(status: &Status) {
-    note("refused", &describe(*status).to_string_lossy());
+    note(Event::Refused(describe(*status).to_string_lossy().into()));
 }
 
 answering! {
@@ -177,7 +178,7 @@ answering! {
         module.entry_points.iter().find(|known| **known == name).ok_or(NOT_FOUND).inspect_err(refused)?;
         // An entry point ends in a hash of its compile-time values.
         let function = name.rsplit_once('_').map_or(&*name, |(function, _)| function);
-        let (drawn_nanoseconds, tied_nanoseconds) = (made_up(SETTINGS.seed, &name), made_up(0, function));
+        let (drawn_nanoseconds, tied_nanoseconds) = (made_up(SETTINGS.seed, &name), made_up(SETTINGS.seed, function));
         let wait = if name.starts_with(TIMED_PROBE.0) { TIMED_PROBE.1 } else { Duration::ZERO };
         let code = Code::new(name.into_owned(), module.ptx.clone());
         Ok(Box::leak(Box::new(Function { code, drawn_nanoseconds, tied_nanoseconds, wait })))

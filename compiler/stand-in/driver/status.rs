@@ -84,7 +84,9 @@ pub(super) use succeeding;
 macro_rules! note_call {
     ($name:ident) => {
         static NOTED: std::sync::Once = std::sync::Once::new();
-        NOTED.call_once(|| $crate::settings::note("called", stringify!($name)));
+        NOTED.call_once(|| {
+            $crate::settings::note($crate::protocol::Event::Called(stringify!($name).into()))
+        });
     };
 }
 pub(super) use note_call;
@@ -97,7 +99,7 @@ succeeding!(freeze_kernels_stand_in);
 pub unsafe extern "C" fn freeze_kernels_stand_in_own_folder(path: *const u8, len: usize) {
     // SAFETY: the runtime passes a slice.
     let path = String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(path, len) });
-    crate::settings::note("folder", &path.replace('\n', " "));
+    crate::settings::note(crate::protocol::Event::OwnFolder(path.into()));
 }
 
 #[unsafe(no_mangle)]

@@ -39,7 +39,7 @@ unsafe fn milliseconds(start: Event, end: Event) -> f32 {
     let [start, end] = [start, end].map(|event| *unsafe { &*event }.lock().unwrap());
     if !end.is_benchmark {
         TIMED.call_once(|| {
-            note("timed", "");
+            note(crate::protocol::Event::Timed);
             if let Some(link) = &SETTINGS.cache_link {
                 let _ = std::fs::rename(link.with_extension("next"), link);
             }

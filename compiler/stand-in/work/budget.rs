@@ -1,8 +1,8 @@
 //! How much may be executed. It is counted and never timed, so every machine stops at one place.
 
 use super::spans::Spans;
+use crate::protocol::Factors;
 use crate::ptx::{Allowance, Span};
-use crate::settings::Factors;
 
 /// A few seconds on two cores, and about what lavapipe does in one.
 const WORK: Share = Share { total: 1 << 30, small: 1 << 20 };

@@ -1,5 +1,6 @@
 //! An entry point of a module, prepared when it is first executed.
 
+use crate::protocol::{Event, KernelFault};
 use crate::ptx::{Fault, Kernel};
 use crate::settings::note;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -38,7 +39,9 @@ impl Code {
             let index = (*line as usize).saturating_sub(1);
             let text = self.ptx.as_ref().and_then(|ptx| ptx.lines().nth(index)).unwrap_or_default();
             let text = Vec::from_iter(text.split_whitespace()).join(" ");
-            note("fault", &format!("{}\t{line}\t{what}\t{text:.160}", self.name));
+            let (kernel, what, text) =
+                (self.name.clone(), what.to_string(), format!("{text:.160}"));
+            note(Event::Fault(KernelFault { kernel, line: *line, what, text }));
         });
     }
 }

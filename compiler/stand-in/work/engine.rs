@@ -3,8 +3,9 @@
 use super::budget::Budget;
 use super::code::{Code, contained};
 use super::taint::Taint;
+use crate::protocol::{Counts, Event, Factors, SkipReason, UncomputedRead};
 use crate::ptx::{Buffer, Footprint, Kernel, Launch, Span, Stop};
-use crate::settings::{Factors, note};
+use crate::settings::note;
 use std::collections::BTreeSet;
 use std::num::NonZero;
 
@@ -20,46 +21,23 @@ pub struct Job {
 
 /// Why memory may be wrong, and the kernel with which that began.
 #[derive(Clone, Copy)]
-struct Cause(Reason, &'static str);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Reason {
-    Off,
-    Work,
-    Memory,
-    Fault,
-    NoPtx,
-}
-
-#[derive(Default)]
-pub struct Tally {
-    executed: u64,
-    skipped: u64,
-    pub benchmarks: u64,
-    work: u64,
-}
-
-impl std::fmt::Display for Tally {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {} {} {}", self.executed, self.skipped, self.benchmarks, self.work)
-    }
-}
+struct Cause(SkipReason, &'static str);
 
 pub struct Engine {
-    pub tally: Tally,
+    pub counts: Counts,
     is_off: bool,
     cores: usize,
     /// In order.
     allocations: Vec<Span>,
     budget: Budget,
     taint: Taint<Cause>,
-    reported: BTreeSet<Reason>,
+    reported: BTreeSet<SkipReason>,
 }
 
 impl Engine {
     pub fn new(budget: Option<Factors>) -> Self {
         Self {
-            tally: Tally::default(),
+            counts: Counts::default(),
             is_off: budget.is_none(),
             cores: std::thread::available_parallelism().map_or(1, NonZero::get),
             allocations: Vec::new(),
@@ -91,7 +69,7 @@ impl Engine {
     pub fn admit_copy(&mut self, target: Span, source: Option<Span>) -> bool {
         let inherited = source.and_then(|source| self.cause(source.start, source));
         let is_admitted = self.budget.admit(target);
-        let dropped = Cause(if self.is_off { Reason::Off } else { Reason::Memory }, "");
+        let dropped = Cause(if self.is_off { SkipReason::Off } else { SkipReason::Memory }, "");
         self.taint.write(target.start, target, inherited.or((!is_admitted).then_some(dropped)));
         is_admitted
     }
@@ -100,14 +78,8 @@ impl Engine {
     pub fn check_read(&mut self, span: Span) -> bool {
         let Some(Cause(reason, kernel)) = self.cause(span.start, span) else { return true };
         if self.reported.insert(reason) {
-            let reason = match reason {
-                Reason::Off => "off",
-                Reason::Work => "work",
-                Reason::Memory => "memory",
-                Reason::Fault => "fault",
-                Reason::NoPtx => "no_ptx",
-            };
-            note("misread", &format!("{reason} {kernel}"));
+            let kernel = (!kernel.is_empty()).then(|| kernel.into());
+            note(Event::ReadUncomputed(UncomputedRead { reason, kernel }));
         }
         false
     }
@@ -116,11 +88,11 @@ impl Engine {
         let name = &*job.code.name;
         let Some(kernel) = (!self.is_off).then(|| job.code.kernel()).flatten() else {
             let reason = match job.code.ptx {
-                _ if self.is_off => Reason::Off,
-                Some(_) => Reason::Fault,
-                None => Reason::NoPtx,
+                _ if self.is_off => SkipReason::Off,
+                Some(_) => SkipReason::Fault,
+                None => SkipReason::NoPtx,
             };
-            self.tally.skipped += 1;
+            self.counts.skipped += 1;
             return self.taint.skip_anywhere(Cause(reason, name));
         };
         let buffers = kernel.buffers(&job.arguments);
@@ -134,7 +106,7 @@ impl Engine {
         match result {
             Ok(footprints) => self.note_executed(&buffers, &footprints),
             Err(cause) => {
-                self.tally.skipped += 1;
+                self.counts.skipped += 1;
                 for output in buffers.iter().filter(|buffer| buffer.may_write) {
                     self.taint.skip(output.address, cause);
                 }
@@ -155,25 +127,25 @@ impl Engine {
         let outcome = contained(|| unsafe { kernel.run(&launch, self.budget.allowance()) });
         let work = outcome.as_ref().map_or(0, |outcome| outcome.work);
         self.budget.work_spent += work;
-        self.tally.work += work;
+        self.counts.work += work;
         match outcome.map_err(Stop::Fault).and_then(|outcome| outcome.result) {
             Ok(footprints) => Ok(footprints),
-            Err(Stop::TooMuchWork) => Err(Cause(Reason::Work, &code.name)),
-            Err(Stop::TooManyBytes) => Err(Cause(Reason::Memory, &code.name)),
+            Err(Stop::TooMuchWork) => Err(Cause(SkipReason::Work, &code.name)),
+            Err(Stop::TooManyBytes) => Err(Cause(SkipReason::Memory, &code.name)),
             // What the kernel updates in place was wrong already, and may be the true cause.
             Err(Stop::Fault(fault)) => {
                 let mut read = buffers.iter().filter(|buffer| buffer.may_read);
                 let earlier = read.find_map(|at| self.cause(at.address, Span::new(at.address, 1)));
                 Err(earlier.unwrap_or_else(|| {
                     code.report(&fault);
-                    Cause(Reason::Fault, &code.name)
+                    Cause(SkipReason::Fault, &code.name)
                 }))
             }
         }
     }
 
     fn note_executed(&mut self, buffers: &[Buffer], footprints: &[Footprint]) {
-        self.tally.executed += 1;
+        self.counts.executed += 1;
         let used = || buffers.iter().zip(footprints);
         let inherited = used().find_map(|(buffer, used)| self.cause(buffer.address, used.read));
         for (buffer, used) in used() {

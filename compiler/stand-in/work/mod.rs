@@ -10,6 +10,7 @@ mod tape;
 pub use code::Code;
 pub use engine::Job;
 
+use crate::protocol::Event;
 use crate::ptx::Span;
 use crate::settings::{SETTINGS, note};
 use engine::Engine;
@@ -25,7 +26,7 @@ pub fn engine() -> MutexGuard<'static, Engine> {
     extern "C" fn finish() {
         // An exit must not wait for a kernel that another thread is running.
         if let Ok(engine) = ENGINE.try_lock() {
-            note("worked", &engine.tally.to_string());
+            note(Event::Worked(engine.counts));
         }
     }
     static ENGINE: LazyLock<Mutex<Engine>> = LazyLock::new(|| {

@@ -3,6 +3,7 @@
 //! A tape belongs to one command line. For each read it has the length as 8 bytes, and then the
 //! data. The length has its top bit set, and no data follows, where the data was not computed.
 
+use crate::protocol::Event;
 use crate::settings::{SETTINGS, note};
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -39,7 +40,7 @@ impl Tape {
 
     /// Tells the tool that replays must execute.
     fn broken() -> Self {
-        note("untaped", "");
+        note(Event::Untaped);
         Self::None
     }
 

@@ -16,10 +16,10 @@ pub struct Stored {
 /// The files of one group, least recently used first.
 fn stored_in(layout: Layout, group: &Path) -> Vec<Stored> {
     let is_ours = |path: &Path| {
-        let on_shelf = |dir: &Path| {
+        let on_partition = |dir: &Path| {
             dir.parent() == Some(group) && (is_named_by_key(dir) || dir.ends_with(TUNING))
         };
-        layout.key_of(path).is_some() && path.parent().is_some_and(on_shelf)
+        layout.key_of(path).is_some() && path.parent().is_some_and(on_partition)
             || path.starts_with(group.join(DRIVER))
     };
     let files = WalkDir::new(group).follow_root_links(false).into_iter().flatten();

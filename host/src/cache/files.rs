@@ -1,6 +1,6 @@
 //! A folder of files that many processes share, kept within a size.
 //!
-//! Entries lie two folders down, `<group>/<shelf>/<key>`. Groups are evicted in the order of their
+//! Entries lie two folders down, `<group>/<partition>/<key>`. Groups are evicted in the order of their
 //! last use. Files appear by rename, and are never changed.
 
 use super::census;
@@ -22,7 +22,7 @@ use std::time::{Duration, SystemTime};
 /// An entry holds two images and a record at most.
 const MAX_ENTRY: u64 = 2 * limits::STORED.max + (2 << 20);
 /// How long a writer waits for the ledger.
-const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(1);
 /// Temporary files older than this were left by a process that was killed.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
@@ -87,12 +87,12 @@ impl Files {
     /// just now stays.
     pub fn read<T>(
         &self,
-        shelf: &Path,
+        partition: &Path,
         key: Key,
         reading: Reading,
         accept: impl FnOnce(Vec<u8>) -> Option<T>,
     ) -> Option<T> {
-        let path = self.layout.entry_path(shelf, key);
+        let path = self.layout.entry_path(partition, key);
         let mut file = File::open(&path).ok()?;
         let size = file.metadata().ok()?.len();
         let mut bytes = vec![0; if size > MAX_ENTRY { 0 } else { size as usize }];
@@ -117,44 +117,44 @@ impl Files {
         ledger.set(ledger.usage - Usage::of_file(size))
     }
 
-    /// Stores an entry on a shelf of a group, replacing the one for its key.
-    pub fn write(&self, shelf: &Path, key: Key, bytes: &[u8]) -> io::Result<()> {
+    /// Stores an entry on a partition of a group, replacing the one for its key.
+    pub fn write(&self, partition: &Path, key: Key, bytes: &[u8]) -> io::Result<()> {
         let scratch = self.scratch()?;
         // Made with the umask, unlike other temporary files, so that other users can read it.
         let mut file = tempfile::Builder::new().make_in(scratch, |path| File::create_new(path))?;
         size_limit::without_signal(|| file.write_all(bytes))?;
         Sharing::of(&self.dir).extend_to(file.path());
 
-        let path = self.layout.entry_path(shelf, key);
-        let mut ledger = self.ledger(PATIENCE)?;
+        let path = self.layout.entry_path(partition, key);
+        let mut ledger = self.ledger(MAX_LOCK_WAIT)?;
         let replaced =
             fs::metadata(&path).map_or(Usage::default(), |old| Usage::of_file(old.len()));
         // Counted first: a kill in between leaves the count high, which the next pruning corrects.
         let before = ledger.usage;
         ledger.set(before + Usage::of_file(bytes.len() as u64) - replaced)?;
-        if let Err(error) = self.create(shelf).and_then(|()| fs::rename(&file, path)) {
+        if let Err(error) = self.create(partition).and_then(|()| fs::rename(&file, path)) {
             return ledger.set(before).and(Err(error));
         }
         file.disable_cleanup(true);
-        self.keep_within_limit(&mut ledger, shelf.parent())
+        self.keep_within_limit(&mut ledger, partition.parent())
     }
 
     /// Counts files that somebody else has written into a group.
     pub(super) fn count_in(&self, added: Usage, group: &Path) -> io::Result<()> {
-        let mut ledger = self.ledger(PATIENCE)?;
+        let mut ledger = self.ledger(MAX_LOCK_WAIT)?;
         let added = if ledger.is_recounted { Usage::default() } else { added };
         ledger.set(ledger.usage + added)?;
         self.keep_within_limit(&mut ledger, Some(group))
     }
 
-    fn ledger(&self, patience: Duration) -> io::Result<Ledger> {
+    fn ledger(&self, max_wait: Duration) -> io::Result<Ledger> {
         let path = Ledger::path(&self.root());
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
         Sharing::of(&self.dir).extend_to(&path);
-        // A holder that has outlasted our patience once is not waited for again.
+        // A holder that has outlasted our max_wait once is not waited for again.
         let is_stuck = self.is_lock_stuck.load(Ordering::Relaxed);
-        let outcome = lock::within(&file, if is_stuck { Duration::ZERO } else { patience });
+        let outcome = lock::within(&file, if is_stuck { Duration::ZERO } else { max_wait });
         self.is_lock_stuck.store(outcome == Lock::Busy, Ordering::Relaxed);
         Ok(Ledger::in_file(file, || self.measure()))
     }
@@ -167,7 +167,7 @@ impl Files {
         if !self.root().exists() {
             return Ok(Usage::default());
         }
-        self.evict(&mut self.ledger(PATIENCE)?, bytes, None)
+        self.evict(&mut self.ledger(MAX_LOCK_WAIT)?, bytes, None)
     }
 
     fn keep_within_limit(&self, ledger: &mut Ledger, current: Option<&Path>) -> io::Result<()> {
@@ -205,7 +205,7 @@ impl Files {
         Ok(before - held)
     }
 
-    pub(super) fn sweep_scratch(&self) {
+    fn sweep_scratch(&self) {
         scratch::sweep(&self.root().join(SCRATCH), scratch::HIDDEN);
         for path in paths_in(&self.root().join(SCRATCH)) {
             let Ok(metadata) = path.symlink_metadata() else { continue };

@@ -15,17 +15,14 @@ mod census;
 mod files;
 mod layout;
 mod ledger;
+mod partition;
 mod sharing;
-mod shelf;
 mod usage;
 
-pub use shelf::Shelf;
+pub use files::{Files, Reading};
+pub use layout::Layout;
+pub use partition::{Fingerprint, Partition};
 pub use usage::Usage;
-#[doc(hidden)]
-pub use {
-    files::{Files, Reading},
-    layout::Layout,
-};
 
 use etcetera::BaseStrategy;
 use frozen_kernels_bundle::{
@@ -107,25 +104,12 @@ impl Cache {
         self.build_dir(build).join(DRIVER)
     }
 
-    /// Those that exist, of every build.
-    #[doc(hidden)]
-    pub fn driver_dirs(&self) -> Vec<PathBuf> {
-        let dirs = paths_in(&self.files.root()).map(|build| build.join(DRIVER));
-        dirs.filter(|dir| dir.is_dir()).collect()
-    }
-
     /// A folder for temporary files. Creates the cache, private to the user, if it is missing.
     pub fn scratch(&self) -> io::Result<PathBuf> {
         self.files.scratch()
     }
 
-    /// Removes what killed processes left among the temporary files.
-    pub fn sweep_scratch(&self) {
-        self.files.sweep_scratch();
-    }
-
     /// Creates a folder inside the cache, unless it exists.
-    #[doc(hidden)]
     pub fn create(&self, dir: &Path) -> io::Result<()> {
         self.files.create(dir)
     }
@@ -150,43 +134,43 @@ impl Cache {
         self.files.prune(bytes)
     }
 
-    /// The shelf for kernels with this manifest, whether or not it exists yet.
-    pub fn shelf(&self, manifest: Manifest) -> Shelf {
+    /// The partition for kernels with this manifest, whether or not it exists yet.
+    pub fn partition(&self, manifest: Manifest) -> Partition {
         let dir = self.build_dir(&manifest.build).join(manifest.platform.code_key().to_string());
-        Shelf { dir, manifest }
+        Partition { dir, manifest }
     }
 
-    /// The shelves of `build`. Reads one entry of each.
-    pub fn shelves(&self, build: &BuildId) -> Vec<Shelf> {
-        self.shelves_in(&self.build_dir(build))
+    /// The partitions of `build`. Reads one entry of each.
+    pub fn partitions(&self, build: &BuildId) -> Vec<Partition> {
+        self.partitions_in(&self.build_dir(build))
     }
 
-    /// The shelves of every build.
-    pub fn all_shelves(&self) -> Vec<Shelf> {
-        paths_in(&self.files.root()).flat_map(|dir| self.shelves_in(&dir)).collect()
+    /// The partitions of every build.
+    pub fn all_partitions(&self) -> Vec<Partition> {
+        paths_in(&self.files.root()).flat_map(|dir| self.partitions_in(&dir)).collect()
     }
 
-    fn shelves_in(&self, build_dir: &Path) -> Vec<Shelf> {
+    fn partitions_in(&self, build_dir: &Path) -> Vec<Partition> {
         let mut dirs: Vec<_> = paths_in(build_dir).filter(|dir| is_named_by_key(dir)).collect();
         dirs.sort();
-        let shelf_at = |dir: PathBuf| {
+        let partition_at = |dir: PathBuf| {
             let entry =
                 KERNELS.keys_in(&dir).find_map(|key| self.kernel_in(&dir, key, Reading::Glance))?;
-            Some(Shelf { dir, manifest: entry.manifest().clone() })
+            Some(Partition { dir, manifest: entry.manifest().clone() })
         };
-        dirs.into_iter().filter_map(shelf_at).collect()
+        dirs.into_iter().filter_map(partition_at).collect()
     }
 
     /// The entry for `key`, verified, as a bundle of one kernel. Counts as a use.
-    pub fn kernel(&self, shelf: &Shelf, key: Key) -> Option<Bundle> {
-        self.kernel_in(&shelf.dir, key, Reading::Use)
+    pub fn kernel(&self, partition: &Partition, key: Key) -> Option<Bundle> {
+        self.kernel_in(&partition.dir, key, Reading::Use)
     }
 
     fn kernel_in(&self, dir: &Path, key: Key, reading: Reading) -> Option<Bundle> {
         self.files.read(dir, key, reading, |bytes| {
             let entry = parse_entry(bytes).ok()?;
-            let found = Shelf { dir: dir.to_owned(), manifest: entry.manifest().clone() };
-            let in_place = self.shelf(found.manifest.clone()).with_libdevice(found.libdevice()).dir
+            let found = Partition { dir: dir.to_owned(), manifest: entry.manifest().clone() };
+            let in_place = self.partition(found.manifest.clone()).with_library(found.library()).dir
                 == dir
                 && entry.find(Kind::KERNEL, key).next().is_some();
             in_place.then_some(entry)
@@ -194,10 +178,10 @@ impl Cache {
     }
 
     /// Stores a kernel, replacing the entry for its key.
-    pub fn put_kernel(&self, shelf: &Shelf, key: Key, kernel: Kernel) -> Result<(), Error> {
-        let mut writer = Writer::new(shelf.manifest.clone());
+    pub fn put_kernel(&self, partition: &Partition, key: Key, kernel: Kernel) -> Result<(), Error> {
+        let mut writer = Writer::new(partition.manifest.clone());
         writer.add_kernel(key, CardSet::only(0), kernel);
-        Ok(self.files.write(&shelf.dir, key, &writer.to_bytes()?)?)
+        Ok(self.files.write(&partition.dir, key, &writer.to_bytes()?)?)
     }
 
     /// The tuning results of `build`, each with the manifest of the device that measured it. Those of
@@ -206,8 +190,7 @@ impl Cache {
         self.tunings_in([self.build_dir(build)])
     }
 
-    /// The same for every build.
-    #[doc(hidden)]
+    /// The tuning results of every build, in the order of [`Self::tunings`].
     pub fn all_tunings(&self) -> Vec<(Manifest, Tuning)> {
         self.tunings_in(paths_in(&self.files.root()))
     }
@@ -233,12 +216,6 @@ impl Cache {
                 && tuning_key(&manifest, &tuning) == key;
             in_place.then_some((manifest, tuning))
         })
-    }
-
-    /// Removes the tuning results of `build`, and leaves the running total as it is.
-    #[doc(hidden)]
-    pub fn forget_tunings(&self, build: &BuildId) {
-        let _ = std::fs::remove_dir_all(self.build_dir(build).join(TUNING));
     }
 
     /// Stores what the device of `manifest` measured.

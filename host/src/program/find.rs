@@ -35,7 +35,6 @@ pub fn in_places(places: &[PathBuf]) -> Vec<Found> {
 }
 
 /// Opens the bundles in one place. `app/sm_86.fkb` names one that is embedded in `app`.
-#[doc(hidden)]
 pub fn in_place(place: &Path) -> io::Result<Vec<Found>> {
     let program = place.parent().filter(|parent| parent.is_file()).unwrap_or(place);
     let mut found = match Embedded::in_file(program) {
@@ -62,7 +61,6 @@ fn open(path: &Path, stays_open: bool) -> Result<Bundle, Error> {
 
 /// The bundles of a program that goes by these `names`: those that it holds, and those beside it.
 /// What it holds is given back, unless it is damaged.
-#[doc(hidden)]
 pub fn of_program(
     names: &[PathBuf],
     build: &BuildId,

@@ -52,7 +52,7 @@ pub struct Copies {
 
 /// A copy that can run kernels, and that the runtime is not attached to.
 #[derive(Debug)]
-pub struct Rival {
+pub struct OtherCubecl {
     theirs: Copy,
     ours: Copy,
     is_alone: bool,
@@ -108,13 +108,13 @@ impl Copies {
         }
     }
 
-    /// The rival of a runtime whose CubeCL says that it is `version`.
-    pub fn rival_of(&self, version: &str) -> Option<Rival> {
+    /// The copy besides that of a runtime whose CubeCL says that it is `version`.
+    pub fn other_than(&self, version: &str) -> Option<OtherCubecl> {
         let published = Copy::of(version);
         let running = Vec::from_iter(self.running.iter().map(|copy| self.owner(copy, &published)));
         let theirs = (*running.iter().find(|copy| ***copy != published)?).clone();
         let is_alone = !running.contains(&&published);
-        Some(Rival { theirs, ours: published, is_alone })
+        Some(OtherCubecl { theirs, ours: published, is_alone })
     }
 
     /// The copy that a crate belongs to, which its path may leave open.
@@ -130,7 +130,7 @@ impl Copies {
     }
 }
 
-impl Rival {
+impl OtherCubecl {
     /// Whether the runtime's own copy can run no kernel.
     pub fn is_alone(&self) -> bool {
         self.is_alone
@@ -166,11 +166,11 @@ mod tests {
     fn objection(crates: &str) -> Option<String> {
         let paths = crates.split(' ').map(|name| format!("\0/a/cubecl-{name}/src/lib.rs"));
         let bytes = [paths.collect::<String>().as_bytes(), b"\xff/cubecl-cu"].concat();
-        Some(Copies::in_parts([&*bytes]).rival_of("0.11.4")?.message("frozen-kernels"))
+        Some(Copies::in_parts([&*bytes]).other_than("0.11.4")?.message("frozen-kernels"))
     }
 
     #[test]
-    fn one_copy_has_no_rival_wherever_its_crates_come_from() {
+    fn one_copy_is_no_other_cubecl_wherever_its_crates_come_from() {
         for crates in [
             "environment-0.11.4 cuda-0.11.3 wgpu-0.11.3 hip-sys-7.14.6",
             "environment cuda",
@@ -184,8 +184,8 @@ mod tests {
     #[test]
     fn an_older_copy_is_noticed_among_vendored_sources() {
         let paths = "/cubecl-environment/src/ /cubecl-environment-0.11.4/src/ /cubecl-cuda/src/";
-        let rival = Copies::in_parts([paths.as_bytes()]).rival_of("0.12.0-pre.1").unwrap();
-        assert!(rival.message("it").ends_with("Depend on frozen-kernels in its place"));
+        let other = Copies::in_parts([paths.as_bytes()]).other_than("0.12.0-pre.1").unwrap();
+        assert!(other.message("it").ends_with("Depend on frozen-kernels in its place"));
     }
 
     #[test]
@@ -198,7 +198,7 @@ mod tests {
     }
 
     #[test]
-    fn each_rival_gets_the_advice_that_cures_it() {
+    fn each_other_cubecl_gets_the_advice_that_cures_it() {
         for (crates, advice) in [
             ("cuda-0.12.0-pre.1", "CubeCL 0.11. Depend on frozen-kernels-cubecl-0-12 in its place"),
             ("wgpu-0.13.2", "go through CubeCL 0.13, and frozen-kernels is attached to"),

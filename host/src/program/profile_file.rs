@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -44,7 +44,7 @@ pub fn read(path: &Path) -> Result<Profile, Error> {
 /// Changes the profile, or makes it. A file that cannot be read as one is left alone.
 pub fn update(path: &Path, change: impl FnOnce(&mut Profile)) -> Result<Profile, Error> {
     path.parent().map_or(Ok(()), fs::create_dir_all).map_err(Error::Write)?;
-    let turn = Turn::take(path, PATIENCE).map_err(Error::Write)?;
+    let turn = Turn::take(path, MAX_LOCK_WAIT).map_err(Error::Write)?;
     if turn.lock == Lock::Busy {
         return Err(Error::Busy);
     }

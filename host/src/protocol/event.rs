@@ -17,7 +17,7 @@ pub struct Event {
 }
 
 impl Event {
-    #[doc(hidden)]
+    /// An event for `work`, as the runtime makes it.
     pub fn new(work: Work, took: Duration, labels: Vec<String>) -> Self {
         Self { work, took, labels }
     }

@@ -3,7 +3,6 @@ use serde::{Deserialize, Serialize};
 /// Where a kernel came from. Later variants cost more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[allow(missing_docs, reason = "the fields of the report")]
 pub enum Origin {
     Bundle,
     Disk,

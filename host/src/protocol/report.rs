@@ -42,7 +42,6 @@ impl Report {
     pub const MAX_MISSES: usize = 1000;
 
     /// Sets the three counts from the origin of each distinct kernel.
-    #[doc(hidden)]
     pub fn count(&mut self, origins: impl IntoIterator<Item = Origin>) {
         (self.bundle, self.disk, self.jit) = (0, 0, 0);
         for origin in origins {
@@ -55,7 +54,6 @@ impl Report {
     }
 
     /// Sets [`Report::paid`], once the rest is complete.
-    #[doc(hidden)]
     pub fn add_up(&mut self) {
         // A driver that works outside the runtime's folder compiles unseen.
         let compiled = self.driver.compiled.max(self.driver.lost.is_some().into());
@@ -64,7 +62,6 @@ impl Report {
     }
 
     /// Adds the report of another process, but for the three counts, in which kernels may overlap.
-    #[doc(hidden)]
     pub fn absorb(&mut self, other: &Self) {
         let Self {
             bundle: _,
@@ -105,7 +102,6 @@ impl Report {
     }
 
     /// In a sum over processes, puts one's `later` report in place of its `earlier` one.
-    #[doc(hidden)]
     pub fn exchange(&mut self, earlier: &Self, later: &Self) {
         let less = |sum: &mut u64, part: u64| *sum = sum.saturating_sub(part);
         less(&mut self.bundle, earlier.bundle);

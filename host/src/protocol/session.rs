@@ -5,9 +5,9 @@
 //! and whenever the tool calls for the reports of a server. Recorded kernels travel as entries of a
 //! disk cache.
 //!
-//! Each side passes over fields that it does not know. The request's file gets a new number when the
-//! tool comes to rely on something that earlier runtimes do not do. Both sides also leave their versions, in a form
-//! that never changes, so that whichever cannot read the other can say what to update.
+//! The request's file name holds the number of the protocol, which rises with every change. Both sides
+//! also leave their versions, in a form that never changes, so that whichever cannot read the other
+//! can say what to update.
 
 pub use super::origin::Origin;
 
@@ -21,7 +21,7 @@ use std::{fs, io};
 
 /// The variable that names the session's folder. It is not meant to be set by hand.
 pub const VARIABLE: &str = "FROZEN_KERNELS_SESSION";
-const REQUEST: &str = "request-2.json";
+const REQUEST: &str = "request-3.json";
 const PROCESS: &str = "process-";
 /// A file with the tool's version, as plain text.
 const TOOL: &str = "tool-version";
@@ -41,47 +41,34 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub enum Request {
     /// Behave as in production, and report.
     Observe,
-    /// Use no bundle, and keep everything that is compiled or measured.
-    Record {
-        /// The disk cache that receives it. What it already holds is not compiled again.
-        #[serde(with = "any_path")]
-        spool: PathBuf,
-        /// How to overrule the tuning results in the spool.
-        replay: Option<Replay>,
-        /// Whether the tool has put the stand-in under the program, and will ship no timing.
-        is_simulated: bool,
-    },
+    /// Keep everything that is compiled or measured.
+    Record(Recording),
 }
 
-/// A rule that makes other candidates win the races that a recording has already run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Replay {
-    /// The n-th viable candidate wins every race, counting round.
-    Nth(u32),
-    /// A draw with this seed picks each winner, and has one race in four run again: what a
-    /// benchmark compiles depends on the inputs that earlier winners hand it.
-    Drawn(u32),
+/// Where a recorded process finds and leaves its kernels and tuning results.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recording {
+    /// The disk cache for kernels. What it already holds is not compiled again.
+    #[serde(with = "any_path")]
+    pub spool: PathBuf,
+    /// The disk cache for tuning results. The tool decides a race by putting a winner there.
+    #[serde(with = "any_path")]
+    pub tunings: PathBuf,
+    /// The bundle that the freeze appends to, whose kernels are not compiled again either.
+    pub earlier: Option<AnyPath>,
+    /// Whether the device only pretends, so that the tool will ship no timing.
+    pub is_simulated: bool,
 }
 
-impl Replay {
-    /// The winner of the race filed under `key`. `None` if it is to run again.
-    pub fn winner(self, key: Key, viable: &[u32]) -> Option<u32> {
-        let turn = match self {
-            Self::Nth(n) => n.into(),
-            Self::Drawn(seed) => {
-                let draw = u128::from(Key::of(&(seed, key)));
-                (!draw.is_multiple_of(4)).then_some(draw / 4)?
-            }
-        };
-        Some(viable[turn.checked_rem(viable.len() as u128)? as usize])
-    }
-}
+/// A path that need not be UTF-8.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnyPath(#[serde(with = "any_path")] pub PathBuf);
 
 /// What one process says of itself.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Process {
+    /// The runtime that speaks for it.
+    pub runtime: Runtime,
     /// Its id.
     pub pid: u32,
     /// The executable or library that holds CubeCL.
@@ -95,25 +82,23 @@ pub struct Process {
     pub outcome: Option<Outcome>,
 }
 
+impl Process {
+    /// The calling process, before it has done anything.
+    pub fn this_one(runtime: Runtime, object: PathBuf, build: Option<BuildId>) -> Self {
+        Self { runtime, pid: std::process::id(), object, build, problem: None, outcome: None }
+    }
+}
+
 /// The runtime in a process.
-#[doc(hidden)]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Runtime {
     pub package: String,
     pub version: String,
     /// The version of the CubeCL that it is attached to.
     pub cubecl: String,
-    /// Whether it promises a report once it has launched a kernel. Not every one that does says so.
-    #[serde(default)]
-    pub promises_reports: bool,
 }
 
 impl Runtime {
-    pub fn new(package: &str, version: &str, cubecl: String) -> Self {
-        Self { package: package.into(), version: version.into(), cubecl, promises_reports: true }
-    }
-
     /// What to say when it and this `tool` do not understand each other.
     fn differs_from(&self, tool: &str, cause: impl std::fmt::Display) -> io::Error {
         let Self { package, version, .. } = self;
@@ -129,25 +114,8 @@ impl Runtime {
     }
 }
 
-/// A runtime that does not name itself is this one.
-impl Default for Runtime {
-    fn default() -> Self {
-        Self { promises_reports: false, ..Self::new("frozen-kernels", "0.1.0", "0.11".into()) }
-    }
-}
-
-/// The file of a process: what it says, and who says it.
-#[derive(Serialize, Deserialize)]
-struct Signed<T> {
-    #[serde(flatten)]
-    content: T,
-    #[serde(default)]
-    runtime: Runtime,
-}
-
 /// What a process did.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Outcome {
     /// Its report.
     pub report: Report,
@@ -159,6 +127,8 @@ pub struct Outcome {
     pub kernels: BTreeMap<Key, Origin>,
     /// The kernels that it launched but never loaded, because the compiler refused them.
     pub rejected: BTreeSet<Key>,
+    /// The tuning results that CubeCL asked for and was given, by their keys.
+    pub reused: BTreeSet<Key>,
 }
 
 /// A path as a string, or as its bytes if it is not UTF-8.
@@ -210,8 +180,7 @@ impl Session {
         Ok(serde_json::from_slice(&fs::read(self.0.join(REQUEST))?)?)
     }
 
-    /// As [`Session::request`], with an error that names both versions.
-    #[doc(hidden)]
+    /// The tool's request, or an error that names its version and that of `runtime`.
     pub fn request_to(&self, runtime: &Runtime) -> io::Result<Request> {
         self.request().map_err(|cause| match fs::read_to_string(self.0.join(TOOL)) {
             Ok(tool) => runtime.differs_from(tool.trim(), cause),
@@ -221,40 +190,31 @@ impl Session {
 
     /// Writes or replaces the file of `process`.
     pub fn publish(&self, process: &Process) -> io::Result<()> {
-        self.publish_as(&Runtime::default(), process)
-    }
-
-    #[doc(hidden)]
-    pub fn publish_as(&self, runtime: &Runtime, process: &Process) -> io::Result<()> {
         // One process can hold CubeCL twice, in two libraries.
         let object = Key::of(&process.object.to_string_lossy());
         let file = tempfile::NamedTempFile::new_in(&self.0)?;
-        let signed = Signed { content: process, runtime: runtime.clone() };
-        fs::write(&file, serde_json::to_vec(&signed)?)?;
+        fs::write(&file, serde_json::to_vec(process)?)?;
         file.persist(self.0.join(format!("{PROCESS}{:010}-{object}", process.pid)))?;
         Ok(())
     }
 
     /// Says that this process has launched kernels, and will answer a call for its report.
-    #[doc(hidden)]
     pub fn promise_a_report(&self) -> io::Result<()> {
         fs::write(self.promise_of(std::process::id()), [])
     }
 
-    #[doc(hidden)]
+    /// Asks every process that has promised a report to publish it now.
     pub fn call_for_reports(&self) -> io::Result<()> {
         fs::write(self.0.join(CALL), [])
     }
 
     /// Ends a call, so that another can follow. `answered` are the processes that will owe a report again.
-    #[doc(hidden)]
     pub fn end_the_call(&self, answered: &[u32]) -> io::Result<()> {
         fs::remove_file(self.0.join(CALL))?;
         answered.iter().try_for_each(|&pid| fs::write(self.promise_of(pid), []))
     }
 
     /// Has `report` publish this process, if the tool has called for that and is still waiting.
-    #[doc(hidden)]
     pub fn answer_a_call(&self, report: impl FnOnce()) {
         let pid = std::process::id();
         // In this order, since a promise is renewed only after its call has ended.
@@ -264,7 +224,7 @@ impl Session {
         }
     }
 
-    #[doc(hidden)]
+    /// Whether a process has launched kernels that it has not reported.
     pub fn owes_a_report(&self, pid: u32) -> bool {
         self.promise_of(pid).exists()
     }
@@ -274,35 +234,27 @@ impl Session {
     }
 
     /// Says that this process will wait for ever, through no fault of the program.
-    #[doc(hidden)]
     pub fn note_a_hang(&self, cause: &str) -> io::Result<()> {
         fs::write(self.0.join(HANG), cause)
     }
 
-    #[doc(hidden)]
+    /// Why a process will wait for ever, if one has said so.
     pub fn hang(&self) -> Option<String> {
         fs::read_to_string(self.0.join(HANG)).ok().filter(|cause| !cause.is_empty())
     }
 
     /// Says that this process has panicked for want of a device of this back end.
-    #[doc(hidden)]
     pub fn note_an_absence(&self, backend: &str) -> io::Result<()> {
         fs::write(self.0.join(ABSENT), backend)
     }
 
-    #[doc(hidden)]
+    /// The back end of which a process found no device, if one has said so.
     pub fn absence(&self) -> Option<String> {
         fs::read_to_string(self.0.join(ABSENT)).ok()
     }
 
     /// Every process that has called `install()`, in order of id.
     pub fn processes(&self) -> io::Result<Vec<Process>> {
-        Ok(self.signed_processes()?.into_iter().map(|(process, _)| process).collect())
-    }
-
-    /// The same, each with its runtime.
-    #[doc(hidden)]
-    pub fn signed_processes(&self) -> io::Result<Vec<(Process, Runtime)>> {
         let mut processes = Vec::new();
         for entry in fs::read_dir(&self.0)? {
             let entry = entry?;
@@ -310,14 +262,17 @@ impl Session {
                 processes.push(parse_process(&fs::read(entry.path())?)?);
             }
         }
-        processes.sort_by_key(|(process, _)| process.pid);
+        processes.sort_by_key(|process| process.pid);
         Ok(processes)
     }
 }
 
 /// The runtime is read first, so that it can be named if the rest is not understood.
-fn parse_process(json: &[u8]) -> io::Result<(Process, Runtime)> {
-    let Signed::<serde::de::IgnoredAny> { runtime, .. } = serde_json::from_slice(json)?;
-    let process = serde_json::from_slice(json).map_err(|why| runtime.differs_from(VERSION, why))?;
-    Ok((process, runtime))
+fn parse_process(json: &[u8]) -> io::Result<Process> {
+    #[derive(Deserialize)]
+    struct Header {
+        runtime: Runtime,
+    }
+    let Header { runtime } = serde_json::from_slice(json)?;
+    serde_json::from_slice(json).map_err(|why| runtime.differs_from(VERSION, why))
 }

@@ -14,14 +14,14 @@ pub enum Lock {
     Unsupported,
 }
 
-/// Takes the exclusive lock on `file`, waiting for at most `patience`.
-pub fn within(file: &File, patience: Duration) -> Lock {
+/// Takes the exclusive lock on `file`, waiting for at most `max_wait`.
+pub fn within(file: &File, max_wait: Duration) -> Lock {
     let started = Instant::now();
     loop {
         match file.try_lock() {
             Ok(()) => return Lock::Held,
             Err(TryLockError::Error(_)) => return Lock::Unsupported,
-            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Lock::Busy,
+            Err(TryLockError::WouldBlock) if started.elapsed() >= max_wait => return Lock::Busy,
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
         }
     }

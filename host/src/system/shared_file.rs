@@ -26,11 +26,11 @@ pub enum Durability {
 }
 
 impl Turn {
-    /// Waits for other writers, for at most `patience`.
-    pub fn take(path: &Path, patience: Duration) -> io::Result<Self> {
+    /// Waits for other writers, for at most `max_wait`.
+    pub fn take(path: &Path, max_wait: Duration) -> io::Result<Self> {
         let path = behind_links(path)?;
         let folder = path.parent().and_then(|folder| File::open(folder).ok());
-        let lock = folder.as_ref().map_or(Lock::Unsupported, |open| lock::within(open, patience));
+        let lock = folder.as_ref().map_or(Lock::Unsupported, |open| lock::within(open, max_wait));
         Ok(Self { path, folder, lock })
     }
 

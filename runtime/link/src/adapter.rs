@@ -4,6 +4,9 @@ use crate::system::contained;
 use frozen_kernels_bundle::{Key, Parameter, Reads, Verdict};
 use std::sync::Arc;
 
+/// Says whether a launch that is made now only benchmarks.
+pub type IsBenchmark = extern "C" fn() -> bool;
+
 /// One copy of CubeCL, once it takes its kernels from a store that we can fill.
 pub trait Cubecl: Send + Sync {
     /// Calls `launched` before every launch from now on, with a name for [`Self::function_name`].
@@ -45,7 +48,7 @@ pub trait Cubecl: Send + Sync {
     fn write_tuning(&self, verdict: &Verdict, out: &mut [u8]) -> Option<()>;
 
     /// Another copy of CubeCL that may have run kernels.
-    fn rival_at(&self, exit: Exit) -> Option<Rival>;
+    fn other_cubecl_at(&self, exit: Exit) -> Option<OtherCubecl>;
 }
 
 /// Whether our copy of CubeCL has launched anything by the time the process exits.
@@ -56,7 +59,7 @@ pub enum Exit {
 }
 
 /// What to tell the user of another copy of CubeCL.
-pub enum Rival {
+pub enum OtherCubecl {
     /// The program's kernels go through it.
     AtWork(String),
     /// Some of them may.

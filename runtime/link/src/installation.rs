@@ -1,13 +1,13 @@
 //! The life of an installation: set up once, started by the first launch, finished at exit.
 
-use crate::adapter::{Cubecl, Exit, Needs, Rival, Store};
+use crate::adapter::{Cubecl, Exit, Needs, OtherCubecl, Store};
 use crate::backend::Backend;
 use crate::mode::Mode;
-use crate::pipeline::{Ends, Pipeline, Plan};
+use crate::pipeline::{Ends, Pipeline, Preparation};
 use crate::profile::Profiler;
 use crate::report::Tool;
 use crate::settings::Settings;
-use crate::system::{contained, lock, process, scribe, threads, warn};
+use crate::system::{contained, lock, process, threads, warn, write_queue};
 use frozen_kernels_bundle::BuildId;
 use frozen_kernels_host::cache::Cache;
 use frozen_kernels_host::report::Report;
@@ -38,7 +38,7 @@ pub trait Program {
     fn check(&self) -> Result<(), Self::Error>;
 
     /// Says so, and what to do, if only another copy of CubeCL can run its kernels.
-    fn rival(&self) -> Option<String>;
+    fn other_cubecl(&self) -> Option<String>;
 
     /// Configures CubeCL, and gives it a store that can be filled.
     #[expect(clippy::type_complexity)]
@@ -82,8 +82,8 @@ impl Installation {
         }
         let names = process::own_names();
         let object = names.first().cloned().unwrap_or_default();
-        let identity = Process { object, build: program.build(), ..Process::default() };
-        let tool = Tool::current(identity, program.runtime()).map(Arc::new);
+        let identity = Process::this_one(program.runtime(), object, program.build());
+        let tool = Tool::current(identity).map(Arc::new);
 
         let installation = Self::new(settings, program, &names, tool.clone());
         match (&tool, &installation) {
@@ -112,17 +112,18 @@ impl Installation {
         program.check()?;
 
         let mode = Mode::new(request, settings.strict);
-        if let Some(why) = (!mode.is_plain()).then(|| program.rival()).flatten() {
+        if let Some(why) = (!mode.is_plain()).then(|| program.other_cubecl()).flatten() {
             return Err(Refusal::OtherCubecl(why).into());
         }
         if let Mode::Recording(_) = mode {
             threads::ignore_limits();
         }
         let identity = (build, program.runtime().cubecl);
-        let plan = Plan::new(mode.clone(), settings, identity, names, program.backends());
-        let (cubecl, store) = program.take_over(plan.needs())?;
+        let preparation =
+            Preparation::new(mode.clone(), settings, identity, names, program.backends());
+        let (cubecl, store) = program.take_over(preparation.needs())?;
         let ends = Ends { cubecl: cubecl.clone(), store, tool, stop: process::stop };
-        let pipeline = Pipeline::new(plan, ends);
+        let pipeline = Pipeline::new(preparation, ends);
         pipeline.reporter.tally.counts().linking = started.elapsed();
         pipeline.reporter.refresh();
         Ok(Self {
@@ -148,10 +149,10 @@ impl Installation {
         }
         self.collect();
         if let Mode::Recording(_) = self.mode {
-            scribe::CACHE.wait_to_the_end();
+            write_queue::CACHE.wait_to_the_end();
         }
-        scribe::CACHE.wait();
-        scribe::PROFILE.wait();
+        write_queue::CACHE.wait();
+        write_queue::PROFILE.wait();
     }
 
     pub fn report(&self) -> Report {
@@ -161,11 +162,16 @@ impl Installation {
 
     /// Adds a label to the events from now on. `None` if nobody listens.
     pub fn add_label(&self, text: impl FnOnce() -> String) -> Option<u64> {
-        Some(self.pipeline.events.as_ref()?.add_label(text()))
+        Some(self.pipeline.context.observers.events.as_ref()?.add_label(text()))
     }
 
     pub fn remove_label(&self, number: u64) {
-        self.pipeline.events.iter().for_each(|events| events.remove_label(number));
+        self.pipeline
+            .context
+            .observers
+            .events
+            .iter()
+            .for_each(|events| events.remove_label(number));
     }
 
     fn cache(&self) -> Option<&Cache> {
@@ -212,7 +218,9 @@ impl Installation {
     /// Threads start here and not in `install()`, so that a program can still fork in between.
     fn start(&'static self) {
         let is_fork = self.owner.swap(std::process::id(), Ordering::Relaxed) != std::process::id();
-        self.tool().filter(|_| is_fork).inspect(|tool| tool.tell(None));
+        if is_fork && let Some(tool) = self.tool() {
+            tool.tell(None);
+        }
         // Handlers run last in, first out: this one runs while the drivers are still alive.
         process::at_exit(finish);
         // Once more, since the program may have set a hook of its own.
@@ -235,21 +243,24 @@ impl Installation {
                 }
             }
         });
-        if let Some(tool) = self.tool().filter(|_| has_thread) {
+        if has_thread && let Some(tool) = self.tool() {
             let _ = tool.session.promise_a_report();
         }
         self.has_thread.store(has_thread, Ordering::Relaxed);
     }
 
     fn watch_panics(&self) {
-        self.tool().inspect(|tool| tool.watch_panics(self.pipeline.routes.backends.clone()));
+        if let Some(tool) = self.tool() {
+            tool.watch_panics(self.pipeline.context.routes.backends.clone());
+        }
     }
 
     fn meet_devices(&self) {
-        let Pipeline { routes, reporter, profiler, .. } = &self.pipeline;
+        let (routes, reporter) = (&self.pipeline.context.routes, &self.pipeline.reporter);
+        let has_profile = self.pipeline.context.observers.profiler.is_some();
         let mut devices = routes.open_devices();
         let has_bundles = reporter.bundles.ours().next().is_some();
-        if devices.is_empty() && (has_bundles || profiler.is_some() || !self.mode.is_plain()) {
+        if devices.is_empty() && (has_bundles || has_profile || !self.mode.is_plain()) {
             devices.extend(routes.device_without_a_table(|name| self.cubecl.holds_tunings(name)));
         }
         let mut counts = reporter.tally.counts();
@@ -265,7 +276,7 @@ impl Installation {
         }
     }
 
-    fn look_for_a_rival(&self) {
+    fn look_for_another_cubecl(&self) {
         let exit = if self.started.is_completed() { Exit::Busy } else { Exit::Idle };
         let has_only_hit =
             self.pipeline.reporter.tally.counts().misses.is_empty() && exit == Exit::Busy;
@@ -273,16 +284,18 @@ impl Installation {
         if has_only_hit && self.mode.is_plain() {
             return;
         }
-        match self.cubecl.rival_at(exit) {
-            Some(Rival::AtWork(objection)) => self.object(&objection),
-            Some(Rival::Present(warning)) => warn::once(&warning),
+        match self.cubecl.other_cubecl_at(exit) {
+            Some(OtherCubecl::AtWork(objection)) => self.object(&objection),
+            Some(OtherCubecl::Present(warning)) => warn::once(&warning),
             None => {}
         }
     }
 
     /// Says, in the way that the mode asks for, that the program's kernels cannot be frozen.
     fn object(&self, objection: &str) {
-        self.tool().inspect(|tool| tool.object(objection.to_owned()));
+        if let Some(tool) = self.tool() {
+            tool.object(objection.to_owned());
+        }
         if self.mode.is_strict() {
             self.pipeline.reporter.publish();
             process::stop(objection);
@@ -293,23 +306,24 @@ impl Installation {
     /// The tool calls for a server's report, since its exit handlers may never run.
     fn report_early(&self) {
         self.collect();
-        self.pipeline.routes.backends.iter().for_each(|backend| backend.settle());
+        self.pipeline.context.routes.backends.iter().for_each(|backend| backend.wait_for_driver());
         self.flush();
         self.publish();
     }
 
     fn finish(&self) {
-        self.pipeline.routes.backends.iter().for_each(|backend| backend.stop_improving());
         self.collect();
-        for backend in &self.pipeline.routes.backends {
+        for backend in &self.pipeline.context.routes.backends {
             if self.tool().is_some() {
-                backend.settle();
+                backend.wait_for_driver();
             }
             backend.finish();
         }
         self.flush();
-        self.pipeline.profiler.iter().for_each(Profiler::finish);
-        if let Some(cache) = self.cache().filter(|_| !scribe::CACHE.wait()) {
+        self.pipeline.context.observers.profiler.iter().for_each(Profiler::finish);
+        if let Some(cache) = self.cache()
+            && !write_queue::CACHE.wait()
+        {
             warn::once(&format!(
                 "the disk cache in {} is too slow to wait for, so some kernels will be compiled \
                  again. Set FROZEN_KERNELS_CACHE to a folder on a local disk",
@@ -323,7 +337,7 @@ impl Installation {
     }
 
     fn publish(&self) {
-        self.look_for_a_rival();
+        self.look_for_another_cubecl();
         self.pipeline.reporter.count_unstored();
         if let (Mode::Recording(_), Some(tool), Some(lost)) =
             (&self.mode, self.tool(), self.pipeline.collector.failure())
@@ -335,7 +349,7 @@ impl Installation {
 
     fn warn_of_waste(&self) {
         let report = self.pipeline.reporter.report();
-        if self.pipeline.routes.tables.store().was_switched() {
+        if self.pipeline.context.routes.tables.store().was_switched() {
             warn::once(
                 "the program switched CubeCL's environment after install(), so bundles and the disk \
                  cache were bypassed from then on. Call install() after it has set up its own kernel cache",

@@ -10,13 +10,14 @@
 pub mod adapter;
 pub mod backend;
 mod cause;
+mod context;
 mod find;
 mod installation;
 mod linking;
 mod matching;
 mod miss;
 mod mode;
-mod onlookers;
+mod observers;
 mod pipeline;
 mod profile;
 mod record;

@@ -1,7 +1,6 @@
 //! What this process runs for.
 
-use crate::record::Recording;
-use frozen_kernels_host::session::Request;
+use frozen_kernels_host::session::{Recording, Request};
 
 #[derive(Debug, Clone)]
 pub enum Mode {
@@ -24,9 +23,7 @@ impl Mode {
         match request {
             None => Self::Production(on_miss),
             Some(Request::Observe) => Self::Observed(on_miss),
-            Some(Request::Record { spool, replay, is_simulated }) => {
-                Self::Recording(Recording { spool, replay, is_simulated })
-            }
+            Some(Request::Record(recording)) => Self::Recording(recording),
         }
     }
 

@@ -2,20 +2,22 @@
 
 use crate::adapter::{Cubecl, Needs, Store, Tuner, Values};
 use crate::backend::{Backend, Setting};
+use crate::context::Context;
 use crate::find::Bundles;
 use crate::linking::fill::Filler;
 use crate::linking::offer::Offers;
 use crate::linking::routes::Routes;
 use crate::linking::sources::Sources;
 use crate::linking::tables::Tables;
-use crate::linking::tuning::{Fair, Known, Referee, Tunings};
+use crate::linking::tuning::{Known, Tunings};
 use crate::linking::watch::{Span, Watch};
 use crate::matching::Form;
 use crate::miss::collect::Collector;
 use crate::miss::explain::Explainer;
 use crate::mode::Mode;
-use crate::onlookers::Onlookers;
+use crate::observers::Observers;
 use crate::profile::Profiler;
+use crate::record;
 use crate::report::{Events, ReportFile, Reporter, Tally, Tool};
 use crate::settings::Settings;
 use crate::strict::Strict;
@@ -26,8 +28,8 @@ use frozen_kernels_host::vars::CachePlace;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-/// All that is settled before CubeCL is touched.
-pub struct Plan {
+/// All that is decided before CubeCL is touched.
+pub struct Preparation {
     mode: Mode,
     settings: Settings,
     build: BuildId,
@@ -36,7 +38,7 @@ pub struct Plan {
     backends: Vec<Box<dyn Backend>>,
 }
 
-impl Plan {
+impl Preparation {
     /// Finds the bundles of a program that goes by these `names`.
     pub fn new(
         mode: Mode,
@@ -46,7 +48,7 @@ impl Plan {
         backends: Vec<Box<dyn Backend>>,
     ) -> Self {
         if let Mode::Recording(recording) = &mode {
-            settings = recording.settings(&settings);
+            settings = record::settings(recording, &settings);
         }
         let (paths, bytes) = (settings.bundle_paths.take(), settings.bundle_bytes.split_off(0));
         let bundles = Arc::new(Bundles::find(paths, bytes, names, &build, &cubecl));
@@ -56,7 +58,7 @@ impl Plan {
     pub fn needs(&self) -> Needs {
         let lockstep = self.settings.lockstep;
         if let Mode::Recording(recording) = &self.mode {
-            return recording.needs(lockstep);
+            return record::needs(recording, lockstep);
         }
         // CubeCL's log of them takes a thread of ours, and one of its own.
         let has_profile = self.settings.profile.is_some();
@@ -77,9 +79,12 @@ impl Plan {
         self.bundles.ours().next().is_some() && self.bundles.ours().all(|(_, b)| is_cheap(b))
     }
 
-    /// Strict mode has none.
+    /// The disk cache, which strict mode does without.
     fn cache(&self) -> Option<Arc<Cache>> {
-        let dir = self.settings.cache.dir().filter(|_| !self.mode.is_strict())?;
+        if self.mode.is_strict() {
+            return None;
+        }
+        let dir = self.settings.cache.dir()?;
         Some(Arc::new(Cache::new(dir, self.settings.cache_size.unwrap_or(cache::DEFAULT_LIMIT))))
     }
 
@@ -100,6 +105,30 @@ impl Plan {
         }
         self.backends.drain(..).map(Arc::from).collect()
     }
+
+    /// Makes what all parts share, and the reporter that tells of their work.
+    fn attach(mut self, Ends { cubecl, store, tool, stop }: Ends) -> (Arc<Context>, Arc<Reporter>) {
+        let (cache, tally) = (self.cache(), Arc::<Tally>::default());
+        let backends = self.prepare_backends(cache.clone());
+        let Self { mode, settings, build, cubecl: version, bundles, .. } = self;
+        let reporter = Arc::new(Reporter {
+            tally: tally.clone(),
+            bundles: bundles.clone(),
+            cache: cache.clone(),
+            backends: backends.clone(),
+            file: settings.report_file.map(ReportFile::new),
+            tool,
+        });
+        let strict = mode.is_strict().then(|| Strict { reporter: reporter.clone(), stop });
+        let profiler = |file| Profiler::new(file, version.clone(), backends.clone(), tally.clone());
+        let observers = Observers {
+            profiler: settings.profile.map(profiler).map(Arc::new),
+            events: settings.on_event.map(Events::new),
+        };
+        let routes = Arc::new(Routes { tables: Tables::new(store), backends });
+        let sources = Sources::new(bundles, cache, (build, version), routes.clone());
+        (Arc::new(Context { cubecl, routes, sources, tally, strict, observers }), reporter)
+    }
 }
 
 /// What a pipeline is attached to.
@@ -112,13 +141,10 @@ pub struct Ends {
 }
 
 pub struct Pipeline {
-    pub routes: Arc<Routes>,
+    pub context: Arc<Context>,
     pub watch: Watch,
     pub collector: Arc<Collector>,
     pub reporter: Arc<Reporter>,
-    pub events: Option<Arc<Events>>,
-    pub profiler: Option<Arc<Profiler>>,
-    strict: Option<Arc<Strict>>,
     tunings: Arc<Tunings>,
     /// The devices that tuning results have been offered to.
     device_count: usize,
@@ -127,101 +153,36 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// Builds the parts in the order in which they depend on each other, and offers tuning results.
-    pub fn new(mut plan: Plan, Ends { cubecl, store, tool, stop }: Ends) -> Self {
-        let (cache, tally) = (plan.cache(), Arc::<Tally>::default());
-        let backends = plan.prepare_backends(cache.clone());
-        let Plan { mode, settings, build, cubecl: version, bundles, .. } = plan;
-        let machine_code = settings.hands_over_machine_code();
+    /// Builds the parts in the order of a kernel's way through them, and offers tuning results.
+    pub fn new(preparation: Preparation, ends: Ends) -> Self {
+        let mode = preparation.mode.clone();
+        let machine_code = preparation.settings.hands_over_machine_code();
+        let explains_thoroughly = preparation.settings.explain == Some(true);
+        let (context, reporter) = preparation.attach(ends);
+        let recording = if let Mode::Recording(recording) = &mode { Some(recording) } else { None };
 
-        let reporter = Arc::new(Reporter {
-            tally: tally.clone(),
-            bundles: bundles.clone(),
-            cache: cache.clone(),
-            backends: backends.clone(),
-            file: settings.report_file.map(ReportFile::new),
-            tool,
-        });
-        let strict = mode.is_strict().then(|| {
-            let (bundles, tally, reporter) = (bundles.clone(), tally.clone(), reporter.clone());
-            Arc::new(Strict { bundles, tally, reporter, stop })
-        });
-
-        let profiler = (settings.profile)
-            .map(|file| Profiler::new(file, version.clone(), backends.clone(), tally.clone()))
-            .map(Arc::new);
-        let events = settings.on_event.map(Events::new).map(Arc::new);
-        let onlookers = Onlookers { profiler: profiler.clone(), events: events.clone() };
-
-        let routes = Arc::new(Routes { tables: Tables::new(store), backends });
-        let sources = Arc::new(Sources::new(bundles, cache, (build, version), routes.clone()));
-        let filler = Filler::new(
-            sources.clone(),
-            routes.clone(),
-            tally.clone(),
-            strict.clone(),
-            profiler.clone(),
-            machine_code,
-        );
-        let offers = Arc::new(Offers {
-            sources: sources.clone(),
-            routes: routes.clone(),
-            filler: Arc::new(filler),
-            sets_traps: strict.is_some(),
-        });
-
-        let (referee, explainer, span): (Box<dyn Referee>, _, _) = match mode {
-            Mode::Recording(recording) => (Box::new(recording), None, Span::ForEver),
-            Mode::Production(_) | Mode::Observed(_) => {
-                let form = if machine_code { Form::Best } else { Form::Portable };
-                let is_thorough = settings.explain == Some(true);
-                let explainer = Explainer::new(
-                    sources.clone(),
-                    tally.clone(),
-                    strict.clone(),
-                    form,
-                    is_thorough,
-                );
-                let sees_all = strict.is_some() || onlookers.are_present();
-                let span = if sees_all { Span::ForEver } else { Span::UntilQuiet };
-                (Box::new(Fair), Some(explainer), span)
-            }
-        };
-        let tunings = Arc::new(Tunings {
-            cubecl: cubecl.clone(),
-            sources,
-            routes: routes.clone(),
-            tally: tally.clone(),
-            referee,
-            profiler: profiler.clone(),
-            offered: Default::default(),
-        });
-        let device_count = routes.device_count();
-        let known = tunings.known();
+        let filler = Arc::new(Filler::new(context.clone(), machine_code));
+        let offers = Arc::new(Offers { context: context.clone(), filler });
+        let tunings = Arc::new(Tunings::new(context.clone(), recording));
+        let (device_count, known) = (context.routes.device_count(), tunings.known());
         tunings.offer_all(&known);
 
-        let watch =
-            Watch::new(cubecl.clone(), offers.clone(), tally.clone(), onlookers.clone(), span);
-        let collector =
-            Collector::new(cubecl, offers, tunings.clone(), tally, explainer, onlookers);
-        Self {
-            routes,
-            watch,
-            collector: collector.into(),
-            reporter,
-            events,
-            profiler,
-            strict,
-            tunings,
-            device_count,
-            known_tunings: known.into(),
-        }
+        let sees_all = recording.is_some() || mode.is_strict() || context.observers.are_present();
+        let span = if sees_all { Span::ForEver } else { Span::UntilQuiet };
+        let watch = Watch::new(offers.clone(), span);
+
+        let form = if machine_code { Form::Best } else { Form::Portable };
+        let explainer =
+            recording.is_none().then(|| Explainer::new(context.clone(), form, explains_thoroughly));
+        let collector = Arc::new(Collector::new(offers, tunings.clone(), explainer));
+        let known_tunings = Mutex::new(known);
+        Self { context, watch, collector, reporter, tunings, device_count, known_tunings }
     }
 
     /// Offers tuning results to the devices that only the started driver has shown.
     pub fn tune_new_devices(&self) {
         let known = std::mem::take(&mut *lock(&self.known_tunings));
-        if self.routes.device_count() > self.device_count {
+        if self.context.routes.device_count() > self.device_count {
             self.tunings.offer_all(&known);
         }
     }
@@ -229,8 +190,8 @@ impl Pipeline {
     /// Offers what was launched since the last call, and says whether any of it was new.
     pub fn launched(&self, name: &str) -> bool {
         let new = self.watch.launched(name);
-        if let Some(strict) = &self.strict {
-            new.iter().for_each(|&key| strict.demand(key, &self.routes.open_devices()));
+        if let Some(strict) = &self.context.strict {
+            new.iter().for_each(|&key| strict.demand(key, &self.context.routes.open_devices()));
         }
         !new.is_empty()
     }
@@ -242,6 +203,6 @@ impl Pipeline {
 
     /// Calls the program's callback, which may take any lock of the program, or launch.
     pub fn deliver_events(&self) {
-        self.events.iter().for_each(|events| events.deliver());
+        self.context.observers.events.iter().for_each(|events| events.deliver());
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::backend::Backend;
 use crate::report::Tally;
-use crate::system::{lock, scribe, warn};
-use frozen_kernels_bundle::profile::{Card, Facts, Missed, Model, Profile};
+use crate::system::{lock, warn, write_queue};
+use frozen_kernels_bundle::profile::{Facts, Missed, Model, Profile, ProfileKey};
 use frozen_kernels_bundle::{Device, Key, Parameter, Tuning};
 use frozen_kernels_host::profile_file;
 use std::collections::{HashMap, HashSet};
@@ -95,14 +95,14 @@ impl Profiler {
                 self.file.display()
             ));
         }
-        let card = Card { model: Model::of(device), cubecl: self.cubecl.clone() };
+        let card = ProfileKey { model: Model::of(device), cubecl: self.cubecl.clone() };
         let mut state = lock(&self.state);
         let facts = state.unsaved.about(card);
         facts.drivers.insert(device.platform().driver_name());
         add(facts);
     }
 
-    /// Has the [`scribe`] write what is new, unless it has just failed to.
+    /// Has the [`write_queue`] write what is new, unless it has just failed to.
     pub fn save_soon(self: &Arc<Self>) {
         let mut state = lock(&self.state);
         let rests = state.failed.is_some_and(|at| at.elapsed() < REST);
@@ -111,14 +111,14 @@ impl Profiler {
         }
         drop(state);
         let profiler = self.clone();
-        scribe::PROFILE.submit(move || profiler.save());
+        write_queue::PROFILE.submit(move || profiler.save());
     }
 
     /// Makes the last try.
     pub fn finish(self: &Arc<Self>) {
         lock(&self.state).failed = None;
         self.save_soon();
-        if !scribe::PROFILE.wait() {
+        if !write_queue::PROFILE.wait() {
             warn::once(&format!(
                 "the profile {} is too slow to wait for, so it lacks this run's last results. Put \
                  it in a folder of its own on a local disk",

@@ -5,7 +5,7 @@
 //! threads' launches. So the counter is found by what a `RealRun` does to it.
 
 use cubecl_server::dry_run::RealRun;
-use frozen_kernels_link::backend::cuda::stand_in::Probe;
+use frozen_kernels_link::adapter::IsBenchmark;
 use frozen_kernels_link::system::memory::{Layout, landmark, word, words_in};
 use std::sync::OnceLock;
 
@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 static DISTANCE: OnceLock<isize> = OnceLock::new();
 
 /// `None` unless the counter is found. It is the one word that follows two nested guards.
-pub fn probe() -> Option<Probe> {
+pub fn probe() -> Option<IsBenchmark> {
     let mut candidates = Vec::from_iter(words_in(&Layout::of_this_file().thread_locals));
     // SAFETY: every candidate is a word among this thread's thread-locals.
     let mut keep = |depth| candidates.retain(|&address| unsafe { word(address) } == depth);

@@ -1,9 +1,9 @@
 //! What is particular to CubeCL 0.11. The package for each other version has its own `version`,
 //! and shares every other file with this one.
 
+pub mod backend;
 #[cfg(target_os = "linux")]
 pub mod benchmarks;
-pub mod cuda;
 
 use frozen_kernels_link::backend::Measured;
 

@@ -2,10 +2,10 @@
 
 mod version;
 
-pub use version::{Arch, DriverVersion, ParseError, PtxVersion, PtxasVersion};
+pub use version::{Arch, PtxVersion, PtxasVersion};
 
 use crate::reads::are_known_equal;
-use crate::{CardProperty, CardSet, Error, Reads, limits};
+use crate::{CardProperty, CardSet, DriverVersion, Error, Reads, limits};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -43,7 +43,6 @@ impl Card {
     }
 
     /// CubeCL takes an sm_75 card named GTX to have no tensor cores, and compiles accordingly.
-    #[doc(hidden)]
     pub fn lacks_tensor_cores(&self, arch: Arch) -> bool {
         arch.number() == 75 && self.name.to_uppercase().contains("GTX")
     }

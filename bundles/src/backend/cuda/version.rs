@@ -1,46 +1,10 @@
 //! The version numbers of CUDA, and how they bound each other.
 
+use crate::version::{DriverVersion, ParseError, as_text, dotted};
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 
-/// Text that is not the version or architecture that was expected.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{text:?} is not {expected}")]
-pub struct ParseError {
-    text: String,
-    expected: &'static str,
-}
-
-impl ParseError {
-    fn new(text: &str, expected: &'static str) -> Self {
-        Self { text: text.into(), expected }
-    }
-}
-
-/// Stores a type as the text that it displays and parses.
-macro_rules! as_text {
-    ($($name:ident),*) => {$(
-        impl From<$name> for String {
-            fn from(value: $name) -> Self {
-                value.to_string()
-            }
-        }
-
-        impl TryFrom<String> for $name {
-            type Error = ParseError;
-
-            fn try_from(text: String) -> Result<Self, ParseError> {
-                text.parse()
-            }
-        }
-    )*};
-}
-as_text!(Arch, DriverVersion, PtxasVersion);
-
-fn dotted<const N: usize>(text: &str) -> Option<[u16; N]> {
-    let numbers: Result<Vec<_>, _> = text.trim().split('.').map(str::parse).collect();
-    numbers.ok()?.try_into().ok()
-}
+as_text!(Arch, PtxasVersion);
 
 /// A compute capability, such as `sm_86`. Also parses from `SM_86`, `sm86`, `8.6` and `sm_90a`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -82,11 +46,6 @@ impl fmt::Display for Arch {
     }
 }
 
-/// The CUDA version that a driver supports, such as `12.4`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct DriverVersion(u16, u16);
-
 /// The first driver to load each PTX version, from the release notes of the PTX ISA.
 const PTX_SINCE: [(DriverVersion, PtxVersion); 13] = {
     const fn row(major: u16, minor: u16, ptx: u16) -> (DriverVersion, PtxVersion) {
@@ -110,11 +69,6 @@ const PTX_SINCE: [(DriverVersion, PtxVersion); 13] = {
 };
 
 impl DriverVersion {
-    /// The version `major.minor`.
-    pub const fn new(major: u16, minor: u16) -> Self {
-        Self(major, minor)
-    }
-
     /// From the number that `cuDriverGetVersion` gives: 12040 is 12.4.
     pub const fn from_code(code: u32) -> Self {
         Self((code / 1000) as u16, (code % 1000 / 10) as u16)
@@ -128,23 +82,6 @@ impl DriverVersion {
     /// The newest PTX that this driver is known to load.
     pub fn newest_ptx(self) -> Option<PtxVersion> {
         PTX_SINCE.iter().rev().find(|(since, _)| *since <= self).map(|(_, ptx)| *ptx)
-    }
-}
-
-impl FromStr for DriverVersion {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        match dotted(text).or(dotted(text).map(|[major]| [major, 0])) {
-            Some([major @ 10..100, minor @ 0..100]) => Ok(Self(major, minor)),
-            _ => Err(ParseError::new(text, "a CUDA version such as 12.4 (nvidia-smi shows it)")),
-        }
-    }
-}
-
-impl fmt::Display for DriverVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}.{}", self.0, self.1))
     }
 }
 

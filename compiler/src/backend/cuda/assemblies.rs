@@ -5,8 +5,10 @@
 //! ```
 
 use crate::backend::toolchain::Finished;
-use frozen_kernels_bundle::cuda::{DriverVersion, PtxasVersion};
-use frozen_kernels_bundle::{BuildId, Code, Digest, Key, Kind, Manifest, Parcel, Resources};
+use frozen_kernels_bundle::cuda::PtxasVersion;
+use frozen_kernels_bundle::{
+    BuildId, Code, Digest, DriverVersion, Key, Kind, Manifest, Parcel, Platform, Resources,
+};
 use frozen_kernels_host::cache::{self, Cache, Files, Layout, Reading};
 use frozen_kernels_host::ptxas::OPTIONS;
 use serde::{Deserialize, Serialize};
@@ -18,7 +20,7 @@ const LAYOUT: Layout = Layout { root: "assemblies-1", extension: "cbor" };
 
 #[derive(Serialize, Deserialize)]
 struct Record {
-    /// That of its file, so that a file under another name is refused.
+    /// The key in the name of its file, so that a file under another name is refused.
     key: Key,
     ptx: Parcel,
     cubin: Parcel,
@@ -49,18 +51,20 @@ impl Assemblies {
         &self.dir
     }
 
-    fn shelf(&self) -> PathBuf {
+    fn partition(&self) -> PathBuf {
         self.files.group(Key::of(&self.ptxas)).join(Key::of(&OPTIONS).to_string())
     }
 
     /// `manifest` is that of the recording, which only an entry of the earlier form needs.
     pub fn get(&self, manifest: &Manifest, ptx: &[u8]) -> Option<Finished> {
         let key = key_of(ptx);
-        self.files.read(&self.shelf(), key, Reading::Use, |file| decode(&file, key)).or_else(|| {
-            let earlier = self.in_earlier_form(manifest, key)?;
-            let _ = self.put(ptx, &earlier);
-            Some(earlier)
-        })
+        self.files.read(&self.partition(), key, Reading::Use, |file| decode(&file, key)).or_else(
+            || {
+                let earlier = self.in_earlier_form(manifest, key)?;
+                let _ = self.put(ptx, &earlier);
+                Some(earlier)
+            },
+        )
     }
 
     pub fn put(&self, ptx: &[u8], finished: &Finished) -> io::Result<()> {
@@ -76,7 +80,7 @@ impl Assemblies {
         let (mut file, mut body) = (Vec::new(), Vec::new());
         ciborium::into_writer(&record, &mut body).map_err(io::Error::other)?;
         ciborium::into_writer(&Digest::of(&[&body]), &mut file).map_err(io::Error::other)?;
-        self.files.write(&self.shelf(), record.key, &[file, body].concat())
+        self.files.write(&self.partition(), record.key, &[file, body].concat())
     }
 
     /// Earlier releases kept a disk cache here, with the assembler in place of a build, no card, and
@@ -84,9 +88,11 @@ impl Assemblies {
     fn in_earlier_form(&self, manifest: &Manifest, key: Key) -> Option<Finished> {
         let build = BuildId::new(format!("ptxas {} {}", self.ptxas, OPTIONS.join(" ")).as_bytes());
         let mut manifest = Manifest { build, ..manifest.clone() };
-        super::cards::name_cards(&mut manifest.platform, []);
+        if let Platform::Cuda(platform) = &mut manifest.platform {
+            platform.cards.clear();
+        }
         let cache = Cache::new(&self.dir, cache::DEFAULT_LIMIT);
-        let entry = cache.kernel(&cache.shelf(manifest), key)?;
+        let entry = cache.kernel(&cache.partition(manifest), key)?;
         let kernel = entry.whole_kernel(&entry.find(Kind::KERNEL, key).next()?).ok()?;
         Some(Finished {
             portable: kernel.portable.blob,

@@ -3,7 +3,8 @@
 use crate::Error;
 use crate::staging::{Staging, folder_of};
 use frozen_kernels_host::embedded::Embedded;
-use frozen_kernels_host::libdevice::{self, FILE, LICENCE, Shipped};
+use frozen_kernels_host::libdevice::{self, Carried, FILE, LICENCE, Shipped};
+use frozen_kernels_host::scratch::{HIDDEN, Scratch};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -25,24 +26,14 @@ pub struct Libdevice {
 }
 
 impl Libdevice {
-    /// That of the toolkit at `root`, unless its licence is missing.
+    /// The library of the toolkit at `root`, unless its licence is missing.
     pub fn in_toolkit(root: &Path) -> Option<Self> {
         let escaped = PathBuf::from(glob::Pattern::escape(root.to_str()?));
         let find = |place: &&str| glob::glob(escaped.join(place).to_str()?).ok()?.flatten().next();
         Some(Self { root: root.to_owned(), licence: LICENCES.iter().find_map(find)? })
     }
 
-    /// An undamaged copy beside this bundle.
-    pub fn beside(bundle: &Path) -> Option<Self> {
-        Self::in_folder(folder_of(bundle))
-    }
-
-    /// The same for a bundle inside a program, whose files are written out to `scratch`.
-    pub fn embedded_with(bundle: &Path, scratch: &Path) -> Option<Self> {
-        Embedded::in_file(folder_of(bundle)).ok()??.write_out("", scratch).ok()?;
-        Self::in_folder(scratch)
-    }
-
+    /// An undamaged copy in a folder of bundles.
     fn in_folder(folder: &Path) -> Option<Self> {
         let root = Shipped::in_folder(folder).into_iter().find(Shipped::is_whole)?.root;
         Some(Self { licence: Some(root.join(LICENCE)).filter(|file| file.is_file())?, root })
@@ -72,6 +63,27 @@ impl Libdevice {
     pub fn remove_beside(bundle: &Path, staging: &mut Staging) {
         Shipped::in_folder(folder_of(bundle)).iter().for_each(|copy| discard(copy, staging));
     }
+}
+
+/// The copies in a folder or program, each with whether it is whole.
+pub fn copies_in(path: &Path) -> Vec<(PathBuf, bool)> {
+    let carried = Embedded::in_file(path).ok().flatten().and_then(|program| {
+        Carried::by(&program).map(|it| (program.path_of(&it.folder()), it.is_whole(&program)))
+    });
+    let shipped = Shipped::in_folder(path).into_iter().map(|it| (it.root.clone(), it.is_whole()));
+    shipped.chain(carried).collect()
+}
+
+/// Stages beside `to` the first copy that lies beside one of the bundles `from`, or in its program.
+pub fn copy(from: &[&Path], to: &Path, staging: &mut Staging) -> Result<(), Error> {
+    let scratch = Scratch::new(folder_of(to), HIDDEN).map_err(Error::io("write beside", to))?;
+    let in_program = |program: &Path| {
+        Embedded::in_file(program).ok()??.write_out("", scratch.path()).ok()?;
+        Libdevice::in_folder(scratch.path())
+    };
+    let mut homes = from.iter().map(|bundle| folder_of(bundle));
+    let found = homes.find_map(|home| Libdevice::in_folder(home).or_else(|| in_program(home)));
+    found.map_or(Ok(()), |libdevice| libdevice.stage_beside(to, staging))
 }
 
 fn discard(copy: &Shipped, staging: &mut Staging) {

@@ -1,30 +1,24 @@
 //! CUDA: its cards, the stand-in for its driver, and its toolkit.
 
 mod assemblies;
-pub mod cards;
-pub mod catalog;
-pub mod libdevice;
-pub mod stand_in;
+pub mod card_group;
+mod libdevice;
+mod stand_in;
 pub mod target_file;
 mod toolchain;
-pub mod toolkit;
+mod toolkit;
 
-pub use cards::name_cards;
-
-use super::interface::{Backend, Details, Language, Loadable};
-use super::toolchain::{Bench, Toolchain};
+use super::interface::{Backend, Language, Listing, Loadable};
+use super::toolchain::{ToolOptions, Toolchain};
 use crate::Error;
+use crate::context::Context;
+use crate::staging::Staging;
+use crate::text::table;
+use freeze_kernels_stand_in::cuda::catalog::{Architecture, CATALOG};
 use frozen_kernels_bundle::{Device, Platform, cuda};
 use frozen_kernels_host::probe::cuda::Driver;
 use frozen_kernels_host::report::Report;
-use std::ffi::OsString;
-
-/// The device that `machine` is to the program whose bundle has this platform.
-pub(crate) fn as_recorded_on(machine: &stand_in::Machine, platform: &Platform) -> Option<Device> {
-    let (Platform::Cuda(platform), card) = (platform, machine.cards.first()?) else { return None };
-    let (compiler, driver) = (platform.compiler, machine.driver);
-    Some(Device::Cuda(cuda::Device { arch: card.arch, card: card.card(), compiler, driver }))
-}
+use std::path::{Path, PathBuf};
 
 /// NVIDIA cards through `cubecl-cuda`.
 #[derive(Debug)]
@@ -62,31 +56,43 @@ impl Backend for Cuda {
         "Build it with CubeCL's `cuda` feature, and make it choose its CUDA device"
     }
 
-    fn uses_toolkit(&self) -> bool {
-        true
-    }
-
     fn hidden_variables(&self) -> Vec<&'static str> {
         vec!["CUDA_DISABLE_PTX_JIT"]
     }
 
     fn driver_fault(&self, report: &Report) -> Option<String> {
-        (report.driver.ptx > 0).then(|| {
-            format!(
-                "the driver was handed PTX for {} kernels, and had to compile it",
-                report.driver.ptx
-            )
-        })
-    }
-}
-
-impl Details for Cuda {
-    fn toolchain<'a>(&self, bench: Bench<'a>) -> Result<Box<dyn Toolchain + 'a>, Error> {
-        Ok(Box::new(toolchain::Toolkit::find(bench)?))
+        let ptx = report.driver.ptx;
+        (ptx > 0)
+            .then(|| format!("the driver was handed PTX for {ptx} kernels, and had to compile it"))
     }
 
-    fn variables_to_compile(&self) -> Vec<(&'static str, OsString)> {
-        toolkit::variables(toolkit::libdevice_root(None).as_deref())
+    fn toolchain<'a>(
+        &self,
+        options: &'a ToolOptions,
+        context: &'a Context,
+    ) -> Result<Box<dyn Toolchain + 'a>, Error> {
+        Ok(Box::new(toolchain::Toolkit::find(options, context)?))
+    }
+
+    fn installed_tools(&self) -> Listing {
+        toolkit::listing()
+    }
+
+    fn built_in_targets(&self) -> Listing {
+        Listing { json: serde_json::json!(*CATALOG), lines: table_of_targets() }
+    }
+
+    fn companions_in(&self, path: &Path) -> Vec<(PathBuf, bool)> {
+        libdevice::copies_in(path)
+    }
+
+    fn copy_companions(
+        &self,
+        from: &[&Path],
+        to: &Path,
+        staging: &mut Staging,
+    ) -> Result<(), Error> {
+        libdevice::copy(from, to, staging)
     }
 
     fn language(&self) -> Language {
@@ -139,4 +145,18 @@ impl Details for Cuda {
         let Loadable { all, as_machine_code } = kernels;
         format!("{all} kernels, {as_machine_code} as machine code, for {device}")
     }
+}
+
+/// Each architecture, with its cards below it.
+fn table_of_targets() -> Vec<String> {
+    let mut rows = Vec::new();
+    for Architecture { arch, oldest_driver, .. } in &CATALOG.architectures {
+        let driver = || format!("CUDA {oldest_driver}");
+        rows.push([arch.to_string(), "the whole architecture".into(), String::new(), driver()]);
+        for card in CATALOG.cards.iter().filter(|card| card.arch == *arch) {
+            let names = format!("  {}", card.aliases.join(", "));
+            rows.push([names, card.name.clone(), card.sms.to_string(), driver()]);
+        }
+    }
+    table(["TARGET", "COVERS", "SMS", "OLDEST DRIVER"], rows)
 }

@@ -1,11 +1,12 @@
 //! Target files: one card, described in TOML.
 
-use super::cards::{CardSpec, Simulated};
-use super::catalog::{CATALOG, DEFAULT_MEMORY_MIB};
 use crate::Error;
+use crate::backend::interface::Listing;
 use crate::toml_file::{TomlFile, Word};
-use frozen_kernels_bundle::cuda::{Card, DriverVersion};
-use frozen_kernels_host::probe::cuda::Attached;
+use freeze_kernels_stand_in::cuda::cards::{CardSpec, Cards};
+use freeze_kernels_stand_in::cuda::catalog::{CATALOG, DEFAULT_MEMORY_MIB};
+use frozen_kernels_bundle::cuda::Card;
+use frozen_kernels_host::probe::cuda::{Attached, Driver};
 use serde::Deserialize;
 use std::path::Path;
 use toml::Spanned;
@@ -22,7 +23,7 @@ struct Fields {
     oldest_driver: Option<Spanned<Word>>,
 }
 
-pub(crate) fn read(path: &Path) -> Result<Simulated, Error> {
+pub fn read(path: &Path) -> Result<Cards, Error> {
     let file = TomlFile::read(path)?;
     let Fields { name, arch: arch_word, sms, memory_mib, l2_cache, shared_memory, oldest_driver } =
         file.parse()?;
@@ -55,17 +56,31 @@ pub(crate) fn read(path: &Path) -> Result<Simulated, Error> {
             .ok_or_else(|| needs("oldest_driver"))?,
     };
     let name = format!("cuda-{}", frozen_kernels_bundle::slug(&card.name));
-    Ok(Simulated { name, cards: vec![card], is_architecture: false })
+    Ok(Cards { name, cards: vec![card], is_architecture: false, driver: None })
 }
 
-impl CardSpec {
-    /// An attached card. Serialised as TOML, it is that card's target file.
-    pub fn attached(attached: &Attached, driver: DriverVersion) -> Self {
-        let Attached { arch, card, shared_memory } = attached.clone();
-        let Card { name, sm_count: sms, memory, l2_cache } = card;
-        let memory_mib = memory.map_or(DEFAULT_MEMORY_MIB, |bytes| bytes >> 20);
-        let l2_cache = l2_cache.filter(|&bytes| bytes > 0);
-        let oldest_driver = CATALOG.architecture(arch).map_or(driver, |known| known.oldest_driver);
-        Self { name, arch, sms, memory_mib, l2_cache, shared_memory, oldest_driver }
-    }
+/// The target file of an attached card, and warnings of what such a file cannot say of it.
+pub fn of_attached(ordinal: u16, without_device: &str) -> Result<(Listing, Vec<String>), Error> {
+    let driver = Driver::get().filter(|driver| driver.init());
+    let attached = driver.and_then(|driver| Some((driver, driver.cards()?, driver.version()?)));
+    let (driver, cards, version) = attached.ok_or(Error::Tool(without_device.into()))?;
+    let missing = format!("there is no card {ordinal}; {} are attached", cards.len());
+    let Attached { arch, card: Card { name, sm_count: sms, memory, l2_cache }, shared_memory } =
+        cards.get(usize::from(ordinal)).ok_or(Error::Usage(missing))?.clone();
+
+    let memory_mib = memory.map_or(DEFAULT_MEMORY_MIB, |bytes| bytes >> 20);
+    let l2_cache = l2_cache.filter(|&bytes| bytes > 0);
+    let oldest_driver = CATALOG.architecture(arch).map_or(version, |known| known.oldest_driver);
+    let card = CardSpec { name, arch, sms, memory_mib, l2_cache, shared_memory, oldest_driver };
+    let file = toml::to_string(&card).expect("a card has only plain fields");
+    let lines = file.lines().map(Into::into).collect();
+
+    let unusual = driver.unusual_attributes(ordinal.into()).into_iter();
+    let warnings = unusual.map(|(attribute, expected, found)| {
+        format!(
+            "device attribute {attribute} is {found:?} here and {expected} on the stand-in. Freeze for \
+             this card with --target cuda"
+        )
+    });
+    Ok((Listing { json: serde_json::json!(card), lines }, warnings.collect()))
 }

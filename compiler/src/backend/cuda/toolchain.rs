@@ -2,52 +2,63 @@
 
 use super::assemblies::Assemblies;
 use super::libdevice::Libdevice;
-use super::toolkit;
-use crate::backend::toolchain::{Bench, Finished, Toolchain};
+use super::toolkit::{self, INSTALL};
+use crate::Error;
+use crate::backend::toolchain::{Finished, MachineCode, ToolOptions, Toolchain};
+use crate::context::Context;
 use crate::staging::Staging;
-use crate::{Error, Progress};
 use frozen_kernels_bundle::{Blob, Code, Effort, Kernel, Manifest, Platform};
+use frozen_kernels_host::libdevice;
 use frozen_kernels_host::ptxas::{self, Cubin, Ptxas};
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread::sleep;
 use std::time::Duration;
 
-/// The waits before `ptxas` is tried again.
+/// The waits before a killed `ptxas` is tried again. Memory may be free a moment later.
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
 
-fn fault_of(error: &ptxas::Error) -> Option<ErrorKind> {
-    match error {
-        ptxas::Error::Run { cause, .. } => Some(cause.kind()),
-        _ => None,
-    }
-}
-
 pub struct Toolkit<'a> {
-    bench: Bench<'a>,
+    options: &'a ToolOptions,
+    context: &'a Context<'a>,
     ptxas: Option<Ptxas>,
     libdevice_root: Option<PathBuf>,
-    /// Looked for when the first bundle is written.
+    /// The libdevice to ship, which is looked for when the first bundle is written.
     to_ship: OnceLock<Option<Libdevice>>,
     ptxas_runs: AtomicU64,
     /// What earlier freezes assembled.
     assemblies: Option<Assemblies>,
 }
 
+fn broken(cause: ptxas::Error) -> Error {
+    Error::Tool(format!("{cause}. Check --ptxas, or install it with `{INSTALL}`"))
+}
+
+fn find_ptxas(options: &ToolOptions) -> Result<Option<Ptxas>, Error> {
+    match (options.machine_code, &options.ptxas) {
+        (MachineCode::Omitted, _) => Ok(None),
+        (_, Some(path)) => {
+            Ptxas::at(&which::which(path).unwrap_or(path.clone())).map(Some).map_err(broken)
+        }
+        (MachineCode::IfAssemblerIsInstalled, None) => Ok(toolkit::installed_ptxas()),
+        (MachineCode::Required, None) => toolkit::installed_ptxas().map(Some).ok_or_else(|| {
+            Error::Tool(format!(
+                "ptxas was not found. Install it with `{INSTALL}`, name it with --ptxas, or pass \
+                 --ptx-only to freeze without machine code"
+            ))
+        }),
+    }
+}
+
 impl<'a> Toolkit<'a> {
-    pub fn find(bench: Bench<'a>) -> Result<Self, Error> {
-        let options = bench.options;
-        let ptxas = match (!options.ptx_only).then(|| toolkit::ptxas(options.ptxas.as_deref())) {
-            Some(Err(Error::NoPtxas)) if !bench.needs_assembler => None,
-            found => found.transpose()?,
-        };
-        let kept_in = options.assembly_cache.as_deref().zip(ptxas.as_ref());
+    pub fn find(options: &'a ToolOptions, context: &'a Context) -> Result<Self, Error> {
+        let ptxas = find_ptxas(options)?;
+        let kept_in = options.assembly_cache().zip(ptxas.as_ref());
         Ok(Self {
-            bench,
-            assemblies: kept_in.map(|(dir, ptxas)| Assemblies::new(dir, ptxas.version())),
+            options,
+            context,
+            assemblies: kept_in.map(|(dir, ptxas)| Assemblies::new(&dir, ptxas.version())),
             libdevice_root: toolkit::libdevice_root(ptxas.as_ref()),
             ptxas,
             to_ship: OnceLock::new(),
@@ -55,60 +66,22 @@ impl<'a> Toolkit<'a> {
         })
     }
 
-    fn warn(&self, warning: String) {
-        (self.bench.progress)(Progress::Warning(warning));
-    }
-
-    /// A `ptxas` that was killed, usually for want of memory, may fare better a moment later.
-    fn run_persistently(&self, ptxas: &Ptxas, ptx: &[u8]) -> Result<Cubin, ptxas::Error> {
-        let run = || {
+    fn run_retrying_kills(&self, ptxas: &Ptxas, ptx: &[u8]) -> Result<Cubin, ptxas::Error> {
+        let mut pauses = PAUSES.into_iter();
+        loop {
             self.ptxas_runs.fetch_add(1, Ordering::Relaxed);
-            ptxas.assemble(ptx, self.bench.scratch, self.bench.stop)
-        };
-        for pause in PAUSES {
-            match run() {
-                Err(error) if fault_of(&error) == Some(ErrorKind::Interrupted) => sleep(pause),
-                result => return result,
+            match (ptxas.assemble(ptx, self.context.scratch(), &self.context.stop), pauses.next()) {
+                (Err(ptxas::Error::Killed(_)), Some(pause)) => std::thread::sleep(pause),
+                (result, _) => return result,
             }
         }
-        run()
-    }
-
-    /// The inner error is what `ptxas` says if it refuses the module.
-    fn assemble(
-        &self,
-        ptxas: &Ptxas,
-        name: &str,
-        ptx: &[u8],
-    ) -> Result<Result<Cubin, String>, Error> {
-        let error = match self.run_persistently(ptxas, ptx) {
-            Ok(cubin) => return Ok(Ok(cubin)),
-            Err(error) => error,
-        };
-        // Ctrl-C reaches ptxas too.
-        if matches!(error, ptxas::Error::Stopped) || self.bench.stop.load(Ordering::Relaxed) {
-            return Err(Error::Interrupted);
-        }
-        if let ptxas::Error::Refused(_) = error {
-            return Ok(Err(error.to_string()));
-        }
-        Err(match fault_of(&error) {
-            Some(ErrorKind::Interrupted) => {
-                Error::PtxasKilled { kernel: name.into(), cause: error }
-            }
-            Some(ErrorKind::StorageFull) => Error::TemporaryFolderFull,
-            Some(ErrorKind::FileTooLarge) => {
-                Error::io("assemble", name.as_ref())(ErrorKind::FileTooLarge.into())
-            }
-            _ => error.into(),
-        })
     }
 
     fn libdevice_to_ship(&self) -> Option<Libdevice> {
         let root = self.libdevice_root.as_deref()?;
         let libdevice = Libdevice::in_toolkit(root);
         if libdevice.is_none() {
-            self.warn(format!(
+            self.context.warn(format!(
                 "libdevice is not shipped, so a miss needs a toolkit: {} has no licence text to go \
                  with it. Put NVIDIA's there as EULA.txt, or pass --no-libdevice",
                 root.display()
@@ -120,15 +93,24 @@ impl<'a> Toolkit<'a> {
 
 impl Toolchain for Toolkit<'_> {
     fn variables(&self) -> Vec<(&'static str, OsString)> {
-        toolkit::variables(self.libdevice_root.as_deref())
+        self.libdevice_root.iter().map(|root| (libdevice::VARIABLE, root.into())).collect()
     }
 
     fn blame(&self, symptom: String) -> Option<Error> {
-        self.libdevice_root.is_none().then_some(Error::NoLibdevice(symptom))
+        self.libdevice_root.is_none().then(|| {
+            Error::Failed(format!(
+                "{symptom}\nlibdevice was not found, and kernels that use maths functions cannot \
+                 compile without it. Install it with `{INSTALL}`, or set CUDA_PATH"
+            ))
+        })
+    }
+
+    fn inputs(&self) -> Vec<PathBuf> {
+        self.libdevice_root.iter().map(|root| root.join(libdevice::FILE)).collect()
     }
 
     fn finish(&self, manifest: &Manifest, kernel: &Kernel) -> Result<Finished, Error> {
-        let Some(ptxas) = self.ptxas.as_ref().filter(|_| kernel.machine.is_none()) else {
+        let (Some(ptxas), None) = (&self.ptxas, &kernel.machine) else {
             return Finished::as_recorded(kernel);
         };
         let in_kernel = || Error::bundle(kernel.name.as_ref());
@@ -138,9 +120,24 @@ impl Toolchain for Toolkit<'_> {
         }
 
         let unassembled = Finished::as_recorded(kernel)?;
-        let cubin = match self.assemble(ptxas, &kernel.name, &ptx)? {
+        let assembled = self.run_retrying_kills(ptxas, &ptx);
+        // Ctrl-C reaches ptxas too.
+        self.context.heed_stop()?;
+        let cubin = match assembled {
             Ok(cubin) => cubin,
-            Err(refusal) => return Ok(Finished { refusal: Some(refusal), ..unassembled }),
+            Err(refusal @ ptxas::Error::Refused(_)) => {
+                return Ok(Finished { refusal: Some(refusal.to_string()), ..unassembled });
+            }
+            Err(ptxas::Error::DiskFull) => return Err(Error::TemporaryFolderFull),
+            Err(cause @ ptxas::Error::FileTooLarge) => return Err(Error::Tool(cause.to_string())),
+            Err(cause @ ptxas::Error::Killed(_)) => {
+                return Err(Error::Tool(format!(
+                    "{} was not assembled in three tries: {cause}. If memory ran out, lower --jobs; \
+                     otherwise name another assembler with --ptxas, or pass --ptx-only",
+                    kernel.name
+                )));
+            }
+            Err(cause) => return Err(broken(cause)),
         };
         let blob = Blob::compress(&cubin.image, Effort::Best).map_err(in_kernel())?;
         let finished = Finished {
@@ -150,7 +147,7 @@ impl Toolchain for Toolkit<'_> {
             ..unassembled
         };
         if let Some(kept) = self.assemblies.as_ref().filter(|k| k.put(&ptx, &finished).is_err()) {
-            self.warn(format!(
+            self.context.warn(format!(
                 "cannot keep assembled code in {}. Choose a folder with --assembly-cache",
                 kept.dir().display()
             ));
@@ -165,7 +162,7 @@ impl Toolchain for Toolkit<'_> {
     }
 
     fn stage_beside(&self, bundle: &Path, staging: &mut Staging) -> Result<(), Error> {
-        if self.bench.options.no_libdevice {
+        if self.options.no_libdevice {
             Libdevice::remove_beside(bundle, staging);
         } else if let Some(libdevice) = self.to_ship.get_or_init(|| self.libdevice_to_ship()) {
             libdevice.stage_beside(bundle, staging)?;

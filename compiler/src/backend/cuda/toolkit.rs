@@ -1,11 +1,13 @@
 //! The two files of CUDA's toolkit that freezing needs.
 
-use crate::Error;
+use crate::backend::interface::Listing;
 use frozen_kernels_host::ptxas::{self, Ptxas};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
+
+/// The command that installs both files where this tool finds them.
+pub const INSTALL: &str = "python3 -m pip install nvidia-cuda-nvcc-cu12==12.9.86";
 
 /// The toolkit folder of NVIDIA's wheel, as the `python3` on `PATH` sees it.
 fn wheel() -> Option<&'static Path> {
@@ -19,17 +21,14 @@ fn wheel() -> Option<&'static Path> {
             .stdin(Stdio::null())
             .output()
             .ok()?;
-        String::from_utf8(output.stdout).ok().filter(|_| output.status.success()).map(PathBuf::from)
+        output.status.success().then_some(String::from_utf8(output.stdout).ok()?.into())
     };
     ROOT.get_or_init(ask).as_deref()
 }
 
-/// The `ptxas` at `chosen`, or else the first that is installed.
-pub fn ptxas(chosen: Option<&Path>) -> Result<Ptxas, Error> {
-    match chosen {
-        Some(path) => Ok(Ptxas::at(&which::which(path).unwrap_or(path.to_owned()))?),
-        None => Ptxas::find().or_else(|| Ptxas::in_toolkit(wheel()?)).ok_or(Error::NoPtxas),
-    }
+/// The first `ptxas` that is installed.
+pub fn installed_ptxas() -> Option<Ptxas> {
+    Ptxas::find().or_else(|| Ptxas::in_toolkit(wheel()?))
 }
 
 /// A value for `CUDA_PATH` under which CubeCL finds libdevice.
@@ -40,7 +39,19 @@ pub fn libdevice_root(ptxas: Option<&Ptxas>) -> Option<PathBuf> {
     std::path::absolute(root.or_else(|| wheel().map(Path::to_owned).filter(has_libdevice))?).ok()
 }
 
-/// The variables under which CubeCL finds the libdevice below `root`.
-pub fn variables(root: Option<&Path>) -> Vec<(&'static str, OsString)> {
-    Vec::from_iter(root.map(|root| (frozen_kernels_host::libdevice::VARIABLE, root.into())))
+/// What `doctor` says of the two files.
+pub fn listing() -> Listing {
+    let ptxas = installed_ptxas();
+    let root = libdevice_root(ptxas.as_ref()).map(|root| root.display().to_string());
+    let found = ptxas.map(|it| (it.path().display().to_string(), it.version().to_string()));
+    let missing = || format!("not found; needed to freeze for CUDA. Install it with `{INSTALL}`");
+    let lines = [
+        ("ptxas", found.as_ref().map(|(path, version)| format!("{version} at {path}"))),
+        ("libdevice", root.as_ref().map(|root| format!("under {root}"))),
+    ];
+    let lines = lines.map(|(name, place)| format!("{name:15} {}", place.unwrap_or_else(missing)));
+    let (path, version) = found.unzip();
+    let json =
+        serde_json::json!({ "ptxas": path, "ptxas_version": version, "libdevice_root": root });
+    Listing { json, lines: lines.into() }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 /// Names a folder into which Mesa's packages were unpacked, or its install prefix.
 const VARIABLE: &str = "FREEZE_KERNELS_MESA";
+pub const CANNOT_ANSWER: &str = "cannot answer as a Radeon";
 const DRIVER: &str = "libvulkan_radeon.so";
 const SHIM: &str = "libamdgpu_noop_drm_shim.so";
 
@@ -30,9 +31,9 @@ impl Mesa {
             let found =
                 folders.as_flattened().iter().map(|it| it.join(name)).find(|it| it.is_file());
             found.ok_or_else(|| {
-                Error::NoMesa(format!(
-                    "{name} was not found under {}. Install mesa-vulkan-drivers and mesa-drm-shim \
-                     (on Debian 12, from bookworm-backports), or unpack them and set {VARIABLE}",
+                Error::Tool(format!(
+                    "{CANNOT_ANSWER}: {name} was not found under {}. Install mesa-vulkan-drivers and \
+                     mesa-drm-shim (on Debian 12, from bookworm-backports), or unpack them and set {VARIABLE}",
                     root.display()
                 ))
             })
@@ -48,9 +49,9 @@ impl Mesa {
         let is_known =
             |name: &&str| shim.split(|&byte| byte == 0).any(|it| it.ends_with(name.as_bytes()));
         family.names.iter().copied().find(is_known).ok_or_else(|| {
-            Error::NoMesa(format!(
-                "{} cannot answer as the {} family. Use a newer Mesa, or freeze on the card with \
-                 --target vulkan",
+            Error::Tool(format!(
+                "{CANNOT_ANSWER}: {} cannot answer as the {} family. Use a newer Mesa, or freeze on \
+                 the card with --target vulkan",
                 self.shim.display(),
                 family.names[0]
             ))

@@ -1,20 +1,17 @@
 //! Vulkan: on an attached device, or as a Radeon on Mesa's no-op shim.
 
-pub mod mesa;
+mod mesa;
 pub mod radeon;
 pub mod shim;
 
-use super::interface::{Backend, Details, Language, Loadable};
+use super::interface::{Backend, Language, Listing, Loadable};
+use crate::Error;
 use frozen_kernels_bundle::vulkan::Family;
-use frozen_kernels_bundle::{Blob, Device, DriverFile, Effort, Error, Platform, Writer};
+use frozen_kernels_bundle::{Blob, Device, DriverFile, Effort, Platform, Writer};
 use frozen_kernels_host::cache::Cache;
 use frozen_kernels_host::driver_files::{self, Variables};
 use frozen_kernels_host::probe;
 use frozen_kernels_host::report::Report;
-
-/// What to do about kernels that were compiled as WGSL.
-pub const WGSL_ADVICE: &str = "Turn on the `spirv` feature of frozen-kernels. If it is on, the device \
-    lacks Vulkan's memory model or buffer addresses, and CubeCL has fallen back to WGSL";
 
 /// Vulkan devices through `cubecl-wgpu`.
 #[derive(Debug)]
@@ -50,14 +47,15 @@ impl Backend for Vulkan {
         folders.chain(obstacles).copied().collect()
     }
 
-    fn pack_driver_part(&self, writer: &mut Writer, spool: &Cache) -> Result<u64, Error> {
+    fn pack_driver_part(&self, writer: &mut Writer, spool: &Cache) -> Result<(), Error> {
         let folder = spool.driver_dir(&writer.manifest().build);
-        let files = driver_files::list(&folder);
-        for path in files.keys() {
-            let contents = Blob::compress(&std::fs::read(folder.join(path))?, Effort::Best)?;
+        for path in driver_files::list(&folder).keys() {
+            let file = folder.join(path);
+            let bytes = std::fs::read(&file).map_err(Error::io("read", &file))?;
+            let contents = Blob::compress(&bytes, Effort::Best).map_err(Error::bundle(&file))?;
             writer.add_driver_file(DriverFile { path: path.to_string_lossy().into(), contents });
         }
-        Ok(files.len() as u64)
+        Ok(())
     }
 
     fn driver_fault(&self, report: &Report) -> Option<String> {
@@ -70,9 +68,18 @@ impl Backend for Vulkan {
             }
         })
     }
-}
 
-impl Details for Vulkan {
+    fn installed_tools(&self) -> Listing {
+        let radv = mesa::Mesa::find().ok().map(|mesa| mesa.driver.display().to_string());
+        let missing = "not found; Radeon targets need mesa-vulkan-drivers and mesa-drm-shim";
+        let lines = vec![format!("{:15} {}", "RADV", radv.as_deref().unwrap_or(missing))];
+        Listing { json: serde_json::json!({ "radv": radv }), lines }
+    }
+
+    fn built_in_targets(&self) -> Listing {
+        radeon::listing()
+    }
+
     fn language(&self) -> Language {
         Language::SpirV
     }

@@ -7,7 +7,7 @@ use crate::ptx::machine::{LANES, Mask, Memory, Registers, Trap};
 use crate::ptx::plan::program::{Exit, Wait};
 
 /// Threads that have polled this often in one turn let the others run.
-const PATIENCE: u32 = 1024;
+const POLLS_A_TURN: u32 = 1024;
 
 /// Threads that are at the same basic block.
 #[derive(Debug, Clone, Copy)]
@@ -84,7 +84,7 @@ impl Warp {
             let block = &kernel.blocks[group.block];
             fuel.line = block.exit_line;
             polls += u32::from(block.polls);
-            if polls > PATIENCE {
+            if polls > POLLS_A_TURN {
                 self.parked.push(Parked { group, wait: None, line: block.exit_line });
                 polls = 0;
                 continue;

@@ -1,6 +1,7 @@
 //! The CUDA driver.
 
-use frozen_kernels_bundle::cuda::{Arch, Card, DriverVersion};
+use frozen_kernels_bundle::DriverVersion;
+use frozen_kernels_bundle::cuda::{Arch, Card};
 use libloading::Library;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
@@ -80,7 +81,6 @@ impl Driver {
     }
 
     /// Initialises the driver, and returns the `CUresult`.
-    #[doc(hidden)]
     pub fn init_status(&self) -> c_int {
         status!(self, cuInit(0 => u32))
     }
@@ -90,7 +90,6 @@ impl Driver {
     ///
     /// # Safety
     /// `cubin` is whole. The driver follows its offsets unchecked.
-    #[doc(hidden)]
     pub unsafe fn try_load(&self, cubin: &[u8], entry_point: &CStr) -> Result<(), c_int> {
         type Handle = *mut c_void;
         let (mut module, mut function): (Handle, Handle) = (null_mut(), null_mut());

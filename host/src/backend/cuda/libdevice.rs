@@ -7,6 +7,7 @@
 //!                      License.txt
 //! ```
 
+use crate::cache::Fingerprint;
 use crate::program::embedded::Embedded;
 use frozen_kernels_bundle::{Digest, Key};
 use std::io::{self, Read};
@@ -25,9 +26,6 @@ const PREFIX: &str = "libdevice-";
 const USUAL_ROOTS: [&str; 4] = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda", "/usr"];
 /// The real one has under 1 MiB.
 const MAX_BYTES: u64 = 64 << 20;
-
-/// Tells one version of the library from another.
-pub type Fingerprint = NonZero<u32>;
 
 /// The checksum of the library below `root`.
 pub fn checksum(root: &Path) -> io::Result<Key> {

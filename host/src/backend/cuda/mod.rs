@@ -1,4 +1,3 @@
 pub mod driver;
-#[doc(hidden)]
 pub mod libdevice;
 pub mod ptxas;

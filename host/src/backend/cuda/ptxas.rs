@@ -3,8 +3,9 @@
 use crate::lifeline::Lifeline;
 use crate::scratch::{self, Scratch};
 use crate::size_limit;
+use frozen_kernels_bundle::DriverVersion;
 use frozen_kernels_bundle::Resources;
-use frozen_kernels_bundle::cuda::{DriverVersion, PtxVersion, PtxasVersion};
+use frozen_kernels_bundle::cuda::{PtxVersion, PtxasVersion};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,7 +18,6 @@ pub const OPTIONS: [&str; 4] = ["--verbose", "-o", "kernel.cubin", "kernel.ptx"]
 
 /// Why there is no cubin.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
     #[error("cannot run {}: {}", path.display(), size_limit::explained(cause))]
     Run { path: PathBuf, cause: io::Error },
@@ -25,6 +25,13 @@ pub enum Error {
     NotPtxas(PathBuf),
     #[error("ptxas refused it: {0}")]
     Refused(String),
+    /// It was killed, or ran out of memory, and may fare better in another try.
+    #[error("ptxas did not finish ({0})")]
+    Killed(ExitStatus),
+    #[error("the temporary folder of ptxas is full")]
+    DiskFull,
+    #[error("ptxas wrote too large a file. Raise the limit of `ulimit -f`")]
+    FileTooLarge,
     #[error("ptxas was stopped")]
     Stopped,
 }
@@ -107,10 +114,12 @@ impl Ptxas {
     }
 
     /// Assembles `ptx` for the target that it declares, in a temporary folder below `scratch`.
-    /// Setting `stop` ends the work within a few milliseconds. If `ptxas` is killed, the error
-    /// is [`Error::Run`] with a cause of kind `Interrupted`.
+    /// Setting `stop` ends the work within a few milliseconds.
     pub fn assemble(&self, ptx: &[u8], scratch: &Path, stop: &AtomicBool) -> Result<Cubin, Error> {
-        let run = |cause| Error::Run { path: self.path.clone(), cause };
+        let run = |cause: io::Error| match cause.kind() {
+            io::ErrorKind::StorageFull => Error::DiskFull,
+            _ => Error::Run { path: self.path.clone(), cause },
+        };
         let target = PtxVersion::directive(ptx, ".target")
             .ok_or_else(|| Error::Refused("the PTX declares no .target".into()))?;
         let (ptx, ptx_driver) = self.within_reach(ptx);
@@ -124,17 +133,16 @@ impl Ptxas {
 
         let log = String::from_utf8_lossy(&fs::read(file("log")).map_err(run)?).into_owned();
         if scratch::is_full(dir.path()) {
-            return Err(run(io::ErrorKind::StorageFull.into()));
+            return Err(Error::DiskFull);
         }
         #[cfg(unix)]
         if std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGXFSZ) {
-            return Err(run(io::ErrorKind::FileTooLarge.into()));
+            return Err(Error::FileTooLarge);
         }
         // A shell in front of ptxas turns a signal into a code above 128, and ptxas's own is 255.
         let was_killed = status.code().is_none_or(|code| (129..=192).contains(&code));
         if was_killed || log.contains("Memory allocation failure") {
-            let why = format!("it did not finish ({status})");
-            return Err(run(io::Error::new(io::ErrorKind::Interrupted, why)));
+            return Err(Error::Killed(status));
         }
         if !status.success() {
             let line = log.lines().find(|line| line.contains("error") || line.contains("fatal"));

@@ -10,7 +10,6 @@ pub fn devices() -> Vec<Device> {
     devices_with_options().into_iter().map(|(device, _)| device).collect()
 }
 
-#[doc(hidden)]
 pub fn devices_with_options() -> Vec<(Device, Options)> {
     let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
     let info = vk::InstanceCreateInfo::default().application_info(&application);
@@ -39,7 +38,6 @@ pub fn devices_with_options() -> Vec<(Device, Options)> {
 }
 
 /// Whether this process has an instance of Vulkan open. wgpu unloads the loader with its last one.
-#[doc(hidden)]
 pub fn is_loaded() -> bool {
     #[cfg(target_os = "linux")]
     // SAFETY: nothing is loaded, and the handle is given back at once.
@@ -52,7 +50,6 @@ pub fn is_loaded() -> bool {
 }
 
 /// Set where RADV runs on Mesa's no-op shim. It names the folder in which the program leaves traces.
-#[doc(hidden)]
 pub const SHIM: &str = "FREEZE_KERNELS_SHIM";
 
 fn device(

@@ -35,7 +35,6 @@ impl Variables {
 
 /// The variables that can keep a driver from reading the files that it is given, each with a test of
 /// its value. Mesa's are read by `debug_get_bool_option`.
-#[doc(hidden)]
 pub fn obstacles(family: Family) -> &'static [(&'static str, Test)] {
     fn is_true(value: &str) -> bool {
         ["1", "y", "yes", "t", "true"].iter().any(|word| value.eq_ignore_ascii_case(word))
@@ -70,7 +69,6 @@ pub fn list(folder: &Path) -> Listing {
 }
 
 /// All that takes room there.
-#[doc(hidden)]
 pub fn list_all(folder: &Path) -> Listing {
     let found = walkdir::WalkDir::new(folder).into_iter().flatten();
     let sized = |file: walkdir::DirEntry| {

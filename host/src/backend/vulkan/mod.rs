@@ -1,4 +1,3 @@
 pub mod devices;
 pub mod driver_files;
-#[doc(hidden)]
 pub mod options;

@@ -5,7 +5,7 @@
 //! while one device benchmarks, the launches of a second one pass for benchmarks too.
 
 use cubecl_server::execution::{StreamMode, StreamModeOverride};
-use frozen_kernels_link::backend::cuda::stand_in::Probe;
+use frozen_kernels_link::adapter::IsBenchmark;
 use frozen_kernels_link::system::memory::{Layout, word, words_in};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,7 +22,7 @@ fn count_down() {
 }
 
 /// `None` unless the counter is found. Must be called before a device is opened.
-pub fn probe() -> Option<Probe> {
+pub fn probe() -> Option<IsBenchmark> {
     // SAFETY: every address here is that of a word among the statics.
     let holds = |address, value: isize| unsafe { word(address) } == value as usize;
     count_down();

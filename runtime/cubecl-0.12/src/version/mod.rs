@@ -1,8 +1,8 @@
 //! What is particular to CubeCL 0.12. Every other file is a link to that of `frozen-kernels`.
 
+pub mod backend;
 #[cfg(target_os = "linux")]
 pub mod benchmarks;
-pub mod cuda;
 
 use frozen_kernels_link::backend::Measured;
 

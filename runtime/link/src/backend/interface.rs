@@ -3,7 +3,7 @@
 use crate::find::Bundles;
 use crate::matching::{Form, Image};
 use frozen_kernels_bundle::{Blob, BuildId, Code, Device, Effort, Error, Kernel, Key, Platform};
-use frozen_kernels_host::cache::{Cache, Shelf};
+use frozen_kernels_host::cache::{Cache, Partition};
 use frozen_kernels_host::report::Report;
 use frozen_kernels_host::session::Origin;
 use std::collections::BTreeSet;
@@ -184,21 +184,15 @@ pub trait Backend: Send + Sync {
         Ok(Kernel::new(compiled.name, compiled.launch, portable))
     }
 
-    /// Narrows a device's shelf to what this process compiles with.
-    fn own_shelf(&self, shelf: Shelf) -> Shelf {
-        shelf
+    /// Narrows a device's partition to what this process compiles with.
+    fn own_partition(&self, partition: Partition) -> Partition {
+        partition
     }
 
-    /// False for a shelf that was compiled with something other than this process would use.
-    fn trusts(&self, _shelf: &Shelf) -> bool {
+    /// False for a partition that was compiled with something other than this process would use.
+    fn trusts(&self, _partition: &Partition) -> bool {
         true
     }
-
-    /// Has machine code made, if it can be, for a kernel of the disk cache that lacks it.
-    fn improve_later(&self, _shelf: &Shelf, _key: Key, _device: &Device) {}
-
-    /// Abandons that work, for the exit.
-    fn stop_improving(&self) {}
 
     /// How many devices there may be, as far as that is known without starting the driver.
     fn device_count(&self) -> usize {
@@ -224,7 +218,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// Waits until the driver has written all that it compiled, so that the report is exact.
-    fn settle(&self) {}
+    fn wait_for_driver(&self) {}
 
     /// Called at exit.
     fn finish(&self) {}

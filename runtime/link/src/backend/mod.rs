@@ -5,3 +5,8 @@ mod interface;
 pub mod vulkan;
 
 pub use interface::{Backend, Codec, Compiled, Measured, Setting, Table};
+
+/// Whether the driver of any back end only pretends to be a device.
+pub fn is_simulated() -> bool {
+    vulkan::is_on_shim() || cuda::stand_in::is_in_use()
+}

@@ -1,17 +1,14 @@
 //! Filling a placeholder when CubeCL reads it. This runs on the device's thread.
 
 use super::guards;
-use super::routes::{Route, Routes};
-use super::sources::Sources;
+use super::routes::Route;
+use crate::context::Context;
 use crate::find::Shipped;
 use crate::matching::{self, Form, Held, Image};
-use crate::profile::Profiler;
-use crate::report::Tally;
-use crate::strict::Strict;
 use crate::system::lock;
 use frozen_kernels_bundle::matching::Fit;
 use frozen_kernels_bundle::{Device, Key, Kind, Reads};
-use frozen_kernels_host::cache::Shelf;
+use frozen_kernels_host::cache::Partition;
 use frozen_kernels_host::report::Reason;
 use frozen_kernels_host::session::Origin;
 use std::sync::atomic::Ordering;
@@ -19,11 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 pub struct Filler {
-    sources: Arc<Sources>,
-    routes: Arc<Routes>,
-    tally: Arc<Tally>,
-    strict: Option<Arc<Strict>>,
-    profiler: Option<Arc<Profiler>>,
+    context: Arc<Context>,
     hands_over_machine_code: bool,
     /// Kernels that were compiled behind a guard, and so never reached the store.
     unkept: Mutex<Vec<(Device, Key)>>,
@@ -33,28 +26,20 @@ pub struct Filler {
 type Found<'a> = (Image, Option<&'a Shipped>);
 
 impl Filler {
-    pub fn new(
-        sources: Arc<Sources>,
-        routes: Arc<Routes>,
-        tally: Arc<Tally>,
-        strict: Option<Arc<Strict>>,
-        profiler: Option<Arc<Profiler>>,
-        hands_over_machine_code: bool,
-    ) -> Self {
-        let unkept = Mutex::default();
-        Self { sources, routes, tally, strict, profiler, hands_over_machine_code, unkept }
+    pub fn new(context: Arc<Context>, hands_over_machine_code: bool) -> Self {
+        Self { context, hands_over_machine_code, unkept: Mutex::default() }
     }
 
     /// Writes the kernel as CubeCL expects it.
     pub fn fill(&self, route: &Route, key: Key, out: &mut [u8]) -> Option<()> {
         let started = Instant::now();
-        self.routes.tables.note_use(&route.table.namespace);
-        self.tally.asked_for(key);
+        self.context.routes.tables.note_use(&route.table.namespace);
+        self.context.tally.asked_for(key);
         let device = route.backend.asking_device(&route.table)?;
 
         let best = self.hands_over_machine_code.then(|| route.backend.form());
         let handed_over = best.into_iter().chain([Form::Portable]).find_map(|form| {
-            let (mut image, shipped) = self.find(route, &device, key, form)?;
+            let (mut image, shipped) = self.find(&device, key, form)?;
             route.backend.adapt(&mut image);
             route.backend.codec().write(&image.launch, &image.code, out)?;
             route.backend.accepts(&device, &image).then_some(shipped)
@@ -66,8 +51,10 @@ impl Filler {
         let origin = if shipped.is_some() { Origin::Bundle } else { Origin::Disk };
         route.backend.note_loaded(origin);
 
-        shipped.inspect(|shipped| _ = shipped.used.fetch_add(1, Ordering::Relaxed));
-        let mut counts = self.tally.counts();
+        if let Some(shipped) = shipped {
+            shipped.used.fetch_add(1, Ordering::Relaxed);
+        }
+        let mut counts = self.context.tally.counts();
         counts.loaded(key, origin);
         counts.met(&device);
         counts.linking += started.elapsed();
@@ -101,20 +88,22 @@ impl Filler {
     }
 
     fn is_rejected(&self, device: &Device, key: Key) -> bool {
-        matching::lists(&self.sources.bundles, Kind::REJECTED, device, key)
+        matching::lists(&self.context.sources.bundles, Kind::REJECTED, device, key)
     }
 
     /// Bundles come first, then the disk cache.
-    fn find(&self, route: &Route, device: &Device, key: Key, form: Form) -> Option<Found<'_>> {
-        let cause = match matching::image(&self.sources.bundles, device, key, form) {
+    fn find(&self, device: &Device, key: Key, form: Form) -> Option<Found<'_>> {
+        let cause = match matching::image(&self.context.sources.bundles, device, key, form) {
             Ok((shipped, image)) => return Some((image, Some(shipped))),
             Err(cause) => cause,
         };
-        if let Some(strict) = self.strict.as_ref().filter(|_| !self.is_rejected(device, key)) {
+        if let Some(strict) = &self.context.strict
+            && !self.is_rejected(device, key)
+        {
             strict.refuse(key, cause);
         }
-        let on_shelf = |shelf| self.cached(route, shelf, device, key, form);
-        let image = self.sources.shelves().iter().find_map(on_shelf)?;
+        let on_partition = |partition| self.cached(partition, device, key, form);
+        let image = self.context.sources.partitions().iter().find_map(on_partition)?;
         // Once the cache has filled these gaps, they cost nothing.
         use Reason::{DependsOnCard, NoBundle, NotAssembled, NotRecorded};
         if !matches!(cause.reason, NoBundle | NotRecorded | DependsOnCard | NotAssembled) {
@@ -125,25 +114,21 @@ impl Filler {
 
     fn cached(
         &self,
-        route: &Route,
-        shelf: &Shelf,
+        partition: &Partition,
         device: &Device,
         key: Key,
         form: Form,
     ) -> Option<Image> {
         // Asked first, since reading an entry counts as its use.
-        let platform = &shelf.manifest.platform;
+        let platform = &partition.manifest.platform;
         let card = platform.fit(device).ok()?.indices().next()?;
         platform.differences(card, device, &Reads::unwatched()).is_empty().then_some(())?;
-        let bundle = &self.sources.cache.as_ref()?.kernel(shelf, key)?;
+        let bundle = &self.context.sources.cache.as_ref()?.kernel(partition, key)?;
         let kernel = Fit::of(bundle, device).ok()?.kernel(key).ok()?;
         let held = Held { label: "the disk cache", bundle, kernel };
         let image = held.image(device, form).ok()?;
-        if let Some(profiler) = &self.profiler {
+        if let Some(profiler) = &self.context.observers.profiler {
             profiler.lacked(device, key, &held.kernel.name, &held.kernel.parameters);
-        }
-        if held.kernel.machine.is_none() {
-            route.backend.improve_later(shelf, key, device);
         }
         Some(image)
     }

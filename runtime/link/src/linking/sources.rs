@@ -1,10 +1,10 @@
-//! Where kernels come from: the bundles, and this build's shelves of the disk cache.
+//! Where kernels come from: the bundles, and this build's partitions of the disk cache.
 
 use super::routes::{Route, Routes};
 use crate::find::Bundles;
 use crate::system::lock;
 use frozen_kernels_bundle::{BlobRef, BuildId, Bundle, Device, Kernel, Key, Kind, Manifest};
-use frozen_kernels_host::cache::{Cache, Shelf, Usage};
+use frozen_kernels_host::cache::{Cache, Partition, Usage};
 use std::sync::{Arc, Mutex, Once};
 
 pub struct Sources {
@@ -14,8 +14,8 @@ pub struct Sources {
     /// The version of CubeCL.
     cubecl: String,
     routes: Arc<Routes>,
-    /// Other processes may add shelves at any time.
-    shelves: Mutex<Vec<Shelf>>,
+    /// Other processes may add partitions at any time.
+    partitions: Mutex<Vec<Partition>>,
     listed: Once,
     last_usage: Mutex<Option<Usage>>,
 }
@@ -27,8 +27,8 @@ impl Sources {
         (build, cubecl): (BuildId, String),
         routes: Arc<Routes>,
     ) -> Self {
-        let (shelves, last_usage) = Default::default();
-        Self { bundles, cache, build, cubecl, routes, shelves, listed: Once::new(), last_usage }
+        let (partitions, last_usage) = (Mutex::default(), Mutex::default());
+        Self { bundles, cache, build, cubecl, routes, partitions, listed: Once::new(), last_usage }
     }
 
     pub fn build(&self) -> &BuildId {
@@ -44,24 +44,24 @@ impl Sources {
         Manifest::of(device, self.build.clone(), &self.cubecl)
     }
 
-    /// The shelves, listed at the first need.
-    pub fn shelves(&self) -> Vec<Shelf> {
-        self.listed.call_once(|| self.look_for_shelves());
-        lock(&self.shelves).clone()
+    /// The partitions, listed at the first need.
+    pub fn partitions(&self) -> Vec<Partition> {
+        self.listed.call_once(|| self.look_for_partitions());
+        lock(&self.partitions).clone()
     }
 
-    pub fn look_for_shelves(&self) {
-        for shelf in self.cache.iter().flat_map(|cache| cache.shelves(&self.build)) {
-            if self.routes.backends.iter().all(|backend| backend.trusts(&shelf)) {
-                self.add(shelf);
+    pub fn look_for_partitions(&self) {
+        for partition in self.cache.iter().flat_map(|cache| cache.partitions(&self.build)) {
+            if self.routes.backends.iter().all(|backend| backend.trusts(&partition)) {
+                self.add(partition);
             }
         }
     }
 
-    pub fn add(&self, shelf: Shelf) {
-        let mut known = lock(&self.shelves);
-        if !known.iter().any(|known| known.dir() == shelf.dir()) {
-            known.push(shelf);
+    pub fn add(&self, partition: Partition) {
+        let mut known = lock(&self.partitions);
+        if !known.iter().any(|known| known.dir() == partition.dir()) {
+            known.push(partition);
         }
     }
 
@@ -73,30 +73,31 @@ impl Sources {
 
     /// Every table in which CubeCL may ask for a kernel that we have.
     pub fn routes(&self) -> Vec<Route> {
-        let shelves = self.shelves();
+        let partitions = self.partitions();
         let shipped = self.bundles.ours().map(|(_, bundle)| bundle.manifest());
-        let manifests = shipped.chain(shelves.iter().map(|shelf| &shelf.manifest));
+        let manifests = shipped.chain(partitions.iter().map(|partition| &partition.manifest));
         self.routes.to(&Vec::from_iter(manifests.map(|manifest| &manifest.platform)))
     }
 
-    pub fn of(&self, route: &Route) -> Stock<'_> {
+    pub fn of(&self, route: &Route) -> RouteSources<'_> {
         let mut bundles = Vec::from_iter(self.bundles.ours().map(|(_, bundle)| bundle));
         bundles.retain(|bundle| route.serves(&bundle.manifest().platform));
-        let mut shelves = self.shelves();
-        shelves.retain(|shelf| route.serves(&shelf.manifest.platform));
-        Stock { bundles, shelves }
+        let mut partitions = self.partitions();
+        partitions.retain(|partition| route.serves(&partition.manifest.platform));
+        RouteSources { bundles, partitions }
     }
 }
 
 /// The sources of one route.
-pub struct Stock<'a> {
+pub struct RouteSources<'a> {
     bundles: Vec<&'a Bundle>,
-    shelves: Vec<Shelf>,
+    partitions: Vec<Partition>,
 }
 
-impl Stock<'_> {
+impl RouteSources<'_> {
     pub fn has(&self, key: Key) -> bool {
-        self.lists(Kind::KERNEL, key) || self.shelves.iter().any(|shelf| shelf.contains(key))
+        self.lists(Kind::KERNEL, key)
+            || self.partitions.iter().any(|partition| partition.contains(key))
     }
 
     pub fn lists(&self, kind: Kind, key: Key) -> bool {
@@ -105,7 +106,7 @@ impl Stock<'_> {
 
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         let shipped = self.bundles.iter().flat_map(|bundle| bundle.entries(Kind::KERNEL));
-        shipped.map(|entry| entry.key).chain(self.shelves.iter().flat_map(Shelf::keys))
+        shipped.map(|entry| entry.key).chain(self.partitions.iter().flat_map(Partition::keys))
     }
 
     /// Every record of a kernel.
@@ -113,6 +114,6 @@ impl Stock<'_> {
         let shipped = self.bundles.iter().flat_map(move |bundle| {
             bundle.find(Kind::KERNEL, key).filter_map(|entry| bundle.kernel(&entry).ok())
         });
-        shipped.chain(self.shelves.iter().filter_map(move |shelf| shelf.record(key)))
+        shipped.chain(self.partitions.iter().filter_map(move |partition| partition.record(key)))
     }
 }

@@ -1,35 +1,16 @@
 //! Tuning results: handed to CubeCL, and kept, only for the model that measured them.
 
-use super::routes::Routes;
-use super::sources::Sources;
-use crate::adapter::{Cubecl, Placeholder, Stored};
-use crate::profile::Profiler;
-use crate::report::Tally;
+use crate::adapter::{Placeholder, Stored};
+use crate::context::Context;
 use crate::system::lock;
-use frozen_kernels_bundle::{CardSet, Device, Key, Kind, Manifest, Platform, Tuning, Verdict};
+use frozen_kernels_bundle::{CardSet, Device, Kind, Manifest, Platform, Tuning, Verdict};
+use frozen_kernels_host::cache::Cache;
+use frozen_kernels_host::session::Recording;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 /// Enough for any result.
 const ROOM: usize = 4096;
-
-/// Decides which results count.
-pub trait Referee: Send + Sync {
-    /// What CubeCL is told of a known result. `None` has it measure again.
-    fn rule(&self, _key: Key, verdict: Verdict) -> Option<Verdict> {
-        Some(verdict)
-    }
-
-    /// Whether results from made-up timings are kept.
-    fn admits_made_up_timings(&self) -> bool {
-        false
-    }
-}
-
-/// Lets every real result stand.
-pub struct Fair;
-
-impl Referee for Fair {}
 
 /// The devices that a result holds for.
 #[derive(Clone)]
@@ -55,27 +36,38 @@ pub struct Known(Scope, Tuning);
 /// A table, and a subject in it.
 type Place = (String, Vec<u8>);
 
-/// The results behind each placeholder. The first that holds for the asking device is used.
-#[derive(Default)]
-pub struct Offered(Mutex<HashMap<Place, Vec<(Scope, Verdict)>>>);
-
 pub struct Tunings {
-    pub cubecl: Arc<dyn Cubecl>,
-    pub sources: Arc<Sources>,
-    pub routes: Arc<Routes>,
-    pub tally: Arc<Tally>,
-    pub referee: Box<dyn Referee>,
-    pub profiler: Option<Arc<Profiler>>,
-    pub offered: Offered,
+    context: Arc<Context>,
+    /// Where results are kept.
+    pub cache: Option<Arc<Cache>>,
+    takes_from_bundles: bool,
+    keeps_made_up_timings: bool,
+    /// The results behind each placeholder. The first that holds for the asking device is used.
+    offered: Mutex<HashMap<Place, Vec<(Scope, Verdict)>>>,
 }
 
 impl Tunings {
+    /// In a recording the tool alone decides which results are known. It wants the made-up ones
+    /// too, to learn which races there are.
+    pub fn new(context: Arc<Context>, recording: Option<&Recording>) -> Self {
+        let cache = match recording {
+            Some(recording) => Some(Arc::new(Cache::new(&recording.tunings, u64::MAX))),
+            None => context.sources.cache.clone(),
+        };
+        Self {
+            context,
+            cache,
+            takes_from_bundles: recording.is_none(),
+            keeps_made_up_timings: recording.is_some_and(|recording| recording.is_simulated),
+            offered: Mutex::default(),
+        }
+    }
+
     /// Offers every known result. A tuner may read its table before the first launch, so this
     /// happens at installation; which card is asking is found out when it reads.
     pub fn offer_all(self: &Arc<Self>, known: &[Known]) {
         for Known(scope, tuning) in known {
             let Tuning { table, subject, verdict } = tuning;
-            let Some(verdict) = self.referee.rule(tuning.key(), verdict.clone()) else { continue };
             for table in self.at_every_ordinal(table) {
                 self.offer((table, subject.clone()), scope.clone(), verdict.clone());
             }
@@ -83,24 +75,29 @@ impl Tunings {
     }
 
     fn offer(self: &Arc<Self>, place: Place, scope: Scope, verdict: Verdict) {
-        lock(&self.offered.0).entry(place.clone()).or_default().push((scope, verdict));
+        lock(&self.offered).entry(place.clone()).or_default().push((scope, verdict));
         let (tunings, (table, subject)) = (self.clone(), place.clone());
         let fill = move |out: &mut [u8]| tunings.fill(&place, out);
-        self.routes.tables.to_fill(&table).offer(&table, &subject, Placeholder::new(ROOM, fill));
+        self.context.routes.tables.to_fill(&table).offer(
+            &table,
+            &subject,
+            Placeholder::new(ROOM, fill),
+        );
     }
 
     /// `table`, and the names that it has for the machine's other devices.
     fn at_every_ordinal(&self, table: &str) -> BTreeSet<String> {
-        let others = self.routes.backends.iter().flat_map(|backend| {
+        let others = self.context.routes.backends.iter().flat_map(|backend| {
             (0..backend.device_count()).map_while(|n| backend.codec().at_ordinal(table, n))
         });
         others.chain([table.to_owned()]).collect()
     }
 
-    /// Those of bundles first, then those of the disk cache.
+    /// The known results: those of bundles first, then those of the disk cache.
     pub fn known(&self) -> Vec<Known> {
         let mut known = Vec::new();
-        for (_, bundle) in self.sources.bundles.ours() {
+        let bundles = self.takes_from_bundles.then(|| self.context.sources.bundles.ours());
+        for (_, bundle) in bundles.into_iter().flatten() {
             let platform = Arc::new(bundle.manifest().platform.clone());
             for entry in bundle.entries(Kind::TUNING) {
                 let scope = Scope::Model(platform.clone(), entry.cards);
@@ -108,7 +105,7 @@ impl Tunings {
             }
         }
         let cached =
-            self.sources.cache.iter().flat_map(|cache| cache.tunings(self.sources.build()));
+            self.cache.iter().flat_map(|cache| cache.tunings(self.context.sources.build()));
         known.extend(
             cached.map(|(manifest, tuning)| Known(Scope::Exactly(manifest.platform), tuning)),
         );
@@ -118,12 +115,16 @@ impl Tunings {
     fn fill(&self, place: &Place, out: &mut [u8]) -> Option<()> {
         let (table, subject) = place.clone();
         let device = self.measured_on(&table)?;
-        let offered = lock(&self.offered.0).get(place)?.clone();
+        let offered = lock(&self.offered).get(place)?.clone();
         let (_, verdict) = offered.into_iter().find(|(scope, _)| scope.covers(&device))?;
-        self.tally.counts().tunings_reused += 1;
-        self.cubecl.write_tuning(&verdict, out)?;
-        if let Some(profiler) = &self.profiler {
-            profiler.tuned(&device, &Tuning { table, subject, verdict }, None);
+        self.context.cubecl.write_tuning(&verdict, out)?;
+        let tuning = Tuning { table, subject, verdict };
+        let mut counts = self.context.tally.counts();
+        counts.tunings_reused += 1;
+        counts.reused.insert(tuning.key());
+        drop(counts);
+        if let Some(profiler) = &self.context.observers.profiler {
+            profiler.tuned(&device, &tuning, None);
         }
         Some(())
     }
@@ -131,11 +132,11 @@ impl Tunings {
     /// The device that a table is about. With several kinds of device its name may leave that
     /// open, and then the table is neither filled nor kept.
     fn measured_on(&self, table: &str) -> Option<Device> {
-        let namespaces = self.routes.tables.last_listed();
-        let named = self.routes.backends.iter().find_map(|backend| {
+        let namespaces = self.context.routes.tables.last_listed();
+        let named = self.context.routes.backends.iter().find_map(|backend| {
             Some(backend.tuned_devices(&backend.codec().measured(table)?, &namespaces))
         });
-        let candidates = named.unwrap_or_else(|| self.routes.devices_behind(&namespaces));
+        let candidates = named.unwrap_or_else(|| self.context.routes.devices_behind(&namespaces));
         let [device] = candidates.try_into().ok()?;
         Some(device)
     }
@@ -144,20 +145,25 @@ impl Tunings {
     /// as the disk cache takes it, if it is worth keeping.
     pub fn measured(self: &Arc<Self>, table: &str, stored: Stored) -> Option<(Manifest, Tuning)> {
         let device = self.measured_on(table)?;
-        let winner = self.profiler.as_ref().and_then(|_| self.cubecl.winners_name(&stored.value));
-        let verdict = self.cubecl.read_tuning(table, stored.value)?;
+        let winner = self
+            .context
+            .observers
+            .profiler
+            .as_ref()
+            .and_then(|_| self.context.cubecl.winners_name(&stored.value));
+        let verdict = self.context.cubecl.read_tuning(table, stored.value)?;
         let tuning = Tuning { table: table.to_owned(), subject: stored.key, verdict };
-        if let Some(profiler) = &self.profiler {
+        if let Some(profiler) = &self.context.observers.profiler {
             profiler.tuned(&device, &tuning, winner);
         }
-        let is_made_up = self.routes.backends.iter().any(|b| b.makes_up_timings(&device));
-        if is_made_up && !self.referee.admits_made_up_timings() {
+        let is_made_up = self.context.routes.backends.iter().any(|b| b.makes_up_timings(&device));
+        if is_made_up && !self.keeps_made_up_timings {
             return None;
         }
         for other in self.at_every_ordinal(table).into_iter().filter(|other| other != table) {
             let scope = Scope::Exactly(device.platform());
             self.offer((other, tuning.subject.clone()), scope, tuning.verdict.clone());
         }
-        Some((self.sources.manifest(&device), tuning))
+        Some((self.context.sources.manifest(&device), tuning))
     }
 }

@@ -9,9 +9,8 @@
 use super::guards;
 use super::offer::Offers;
 use super::routes::Route;
-use crate::adapter::{Cubecl, Trace};
-use crate::onlookers::Onlookers;
-use crate::report::Tally;
+use crate::adapter::Trace;
+use crate::context::Context;
 use crate::system::lock;
 use frozen_kernels_bundle::Key;
 use std::collections::{HashMap, HashSet};
@@ -32,10 +31,8 @@ pub enum Span {
 
 /// The watch over launches.
 pub struct Watch {
-    cubecl: Arc<dyn Cubecl>,
+    context: Arc<Context>,
     offers: Arc<Offers>,
-    tally: Arc<Tally>,
-    onlookers: Onlookers,
     /// Whether there is a trace, for launches that must not wait for the lock.
     is_tracing: AtomicBool,
     state: Mutex<State>,
@@ -48,7 +45,7 @@ struct State {
     seen: HashMap<Key, Instant>,
     /// The kernels that a compiling thread took from the trace, and no launching thread has since.
     overlooked: HashSet<Key>,
-    /// The routes, and the numbers of open namespaces and shelves that they were made from.
+    /// The routes, and the numbers of open namespaces and partitions that they were made from.
     routes: Option<((usize, usize), Vec<Route>)>,
     open_tables: usize,
     last_news: Instant,
@@ -62,12 +59,16 @@ struct State {
 impl State {
     /// A kernel that ran on another back end has the same key on cards that open later.
     fn guard_what_was_seen(&mut self, offers: &Offers) {
-        if !*self.awaits_shared_table.get_or_insert_with(|| offers.routes.may_share_tables()) {
+        if !*self
+            .awaits_shared_table
+            .get_or_insert_with(|| offers.context.routes.may_share_tables())
+        {
             return;
         }
         let shared = Vec::from_iter(self.routes(offers).iter().filter(|r| r.is_shared()).cloned());
         self.seen.keys().chain(&self.overlooked).for_each(|&key| offers.offer(&shared, key));
-        self.awaits_shared_table = Some(shared.is_empty() && offers.routes.may_share_tables());
+        self.awaits_shared_table =
+            Some(shared.is_empty() && offers.context.routes.may_share_tables());
     }
 
     /// So has one that is launched again on a device whose table was not known the first time.
@@ -77,7 +78,7 @@ impl State {
         }
         // This also has a back end look at a device that has just opened.
         self.routes(offers);
-        self.awaits_a_device = offers.routes.awaits_a_device();
+        self.awaits_a_device = offers.context.routes.awaits_a_device();
         if !self.awaits_a_device {
             let routes = self.routes(offers).to_vec();
             self.seen.keys().for_each(|&key| offers.offer(&routes, key));
@@ -85,31 +86,29 @@ impl State {
     }
 
     fn routes(&mut self, offers: &Offers) -> &[Route] {
-        let basis = (offers.routes.tables.opened().len(), offers.sources.shelves().len());
+        let basis = (
+            offers.context.routes.tables.opened().len(),
+            offers.context.sources.partitions().len(),
+        );
         self.routes.take_if(|(known, _)| *known != basis);
-        &self.routes.get_or_insert_with(|| (basis, offers.sources.routes())).1
+        &self.routes.get_or_insert_with(|| (basis, offers.context.sources.routes())).1
     }
 
     fn offer(&mut self, offers: &Offers, key: Key) {
-        let is_held = self.routes(offers).iter().any(|route| offers.sources.of(route).has(key));
+        let is_held =
+            self.routes(offers).iter().any(|route| offers.context.sources.of(route).has(key));
         if !is_held {
-            offers.sources.look_for_shelves();
+            offers.context.sources.look_for_partitions();
         }
         offers.offer(self.routes(offers), key);
     }
 }
 
 impl Watch {
-    pub fn new(
-        cubecl: Arc<dyn Cubecl>,
-        offers: Arc<Offers>,
-        tally: Arc<Tally>,
-        onlookers: Onlookers,
-        span: Span,
-    ) -> Self {
-        let now = Instant::now();
+    pub fn new(offers: Arc<Offers>, span: Span) -> Self {
+        let (context, now) = (offers.context.clone(), Instant::now());
         let state = State {
-            trace: Some(cubecl.trace()),
+            trace: Some(context.cubecl.trace()),
             span,
             seen: HashMap::new(),
             overlooked: HashSet::new(),
@@ -118,9 +117,9 @@ impl Watch {
             last_news: now,
             last_compiled: now,
             awaits_shared_table: None,
-            awaits_a_device: offers.routes.awaits_a_device(),
+            awaits_a_device: offers.context.routes.awaits_a_device(),
         };
-        Self { cubecl, offers, tally, onlookers, is_tracing: true.into(), state: Mutex::new(state) }
+        Self { context, offers, is_tracing: true.into(), state: Mutex::new(state) }
     }
 
     #[inline]
@@ -135,8 +134,8 @@ impl Watch {
         let mut state = lock(&self.state);
         let mut keys = state.trace.as_mut().map(|trace| trace.take()).unwrap_or_default();
         keys.extend(state.overlooked.drain());
-        let name = Some(name).filter(|_| keys.len() == 1);
-        self.onlookers.launched(&keys, &*self.cubecl);
+        let name = (keys.len() == 1).then_some(name);
+        self.context.observers.launched(&keys, &*self.context.cubecl);
         state.guard_what_was_seen(&self.offers);
         state.offer_what_was_seen(&self.offers);
         keys.retain(|key| !state.seen.contains_key(key));
@@ -146,12 +145,14 @@ impl Watch {
         let started = Instant::now();
         for &key in &keys {
             state.seen.insert(key, started);
-            self.tally.launched(key, name.map(|name| self.cubecl.function_name(name)));
+            self.context
+                .tally
+                .launched(key, name.map(|name| self.context.cubecl.function_name(name)));
             state.offer(&self.offers, key);
         }
         state.last_news = started;
         drop(state);
-        self.tally.counts().linking += started.elapsed();
+        self.context.tally.counts().linking += started.elapsed();
         keys
     }
 
@@ -183,7 +184,7 @@ impl Watch {
         let (mut state, now) = (lock(&self.state), Instant::now());
         // A launch that was not traced has no known start, and goes uncounted.
         if let Some(launched) = keys.iter().filter_map(|key| state.seen.get(key)).min() {
-            self.tally.counts().compiling += now - state.last_compiled.max(*launched);
+            self.context.tally.counts().compiling += now - state.last_compiled.max(*launched);
         }
         state.last_compiled = now;
         self.resume(&mut state);
@@ -198,25 +199,26 @@ impl Watch {
         let span = state.span;
         drop(state);
         if span == Span::UntilQuiet {
-            let has_news = self.offers.sources.has_cache_changed() | self.has_new_tables();
+            let has_news = self.context.sources.has_cache_changed() | self.has_new_tables();
             if self.is_tracing() {
                 self.try_to_stop();
             } else if has_news {
                 self.resume(&mut lock(&self.state));
             }
         }
+        log::trace!(target: "frozen_kernels::quiet", "no new kernel; tracing: {}", self.is_tracing());
         TICK_WHILE_QUIET
     }
 
     /// Whether a device has opened a table that could not be known before.
     fn has_new_tables(&self) -> bool {
-        let routes = &self.offers.routes;
+        let routes = &self.context.routes;
         let now = routes.tables.opened().iter().filter(|name| routes.of(name).is_some()).count();
         std::mem::replace(&mut lock(&self.state).open_tables, now) < now
     }
 
     fn try_to_stop(&self) {
-        let may_stop = !self.offers.routes.must_see_every_kernel() && self.offers.offer_all();
+        let may_stop = !self.context.routes.must_see_every_kernel() && self.offers.offer_all();
         let mut state = lock(&self.state);
         if may_stop {
             self.is_tracing.store(false, Ordering::Release);
@@ -228,7 +230,7 @@ impl Watch {
 
     fn resume(&self, state: &mut State) {
         state.last_news = Instant::now();
-        state.trace.get_or_insert_with(|| self.cubecl.trace());
+        state.trace.get_or_insert_with(|| self.context.cubecl.trace());
         self.is_tracing.store(true, Ordering::Release);
     }
 }

@@ -1,16 +1,15 @@
 //! Taking what CubeCL has compiled or measured out of its store.
 
 use super::explain::Explainer;
-use super::keep::Keeper;
-use crate::adapter::{Cubecl, Stored};
+use super::keep;
+use crate::adapter::Stored;
 use crate::backend::Compiled;
+use crate::context::Context;
 use crate::linking::offer::Offers;
 use crate::linking::routes::Route;
 use crate::linking::tuning::Tunings;
-use crate::onlookers::Onlookers;
 use crate::profile::Profiler;
-use crate::report::Tally;
-use crate::system::{lock, scribe, warn};
+use crate::system::{lock, warn, write_queue};
 use frozen_kernels_bundle::{Device, Key, Parameter};
 use frozen_kernels_host::session::Origin;
 use std::collections::HashSet;
@@ -23,14 +22,11 @@ const UNLIKE_CARDS: &str = "this machine has cards of one architecture that diff
 type Place = (String, Vec<u8>);
 
 pub struct Collector {
-    cubecl: Arc<dyn Cubecl>,
+    context: Arc<Context>,
     offers: Arc<Offers>,
     tunings: Arc<Tunings>,
-    tally: Arc<Tally>,
     /// `None` where compiling is no miss.
     explainer: Option<Explainer>,
-    keeper: Option<Arc<Keeper>>,
-    onlookers: Onlookers,
     collecting: Mutex<()>,
     /// The entries that are still in the store, and must not be taken twice.
     taken: Mutex<HashSet<Place>>,
@@ -38,28 +34,15 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn new(
-        cubecl: Arc<dyn Cubecl>,
-        offers: Arc<Offers>,
-        tunings: Arc<Tunings>,
-        tally: Arc<Tally>,
-        explainer: Option<Explainer>,
-        onlookers: Onlookers,
-    ) -> Self {
-        let sources = offers.sources.clone();
-        let keeper = sources.cache.clone().map(|cache| Arc::new(Keeper { cache, sources }));
-        let (collecting, taken, failure) = Default::default();
+    pub fn new(offers: Arc<Offers>, tunings: Arc<Tunings>, explainer: Option<Explainer>) -> Self {
         Self {
-            cubecl,
+            context: offers.context.clone(),
             offers,
             tunings,
-            tally,
             explainer,
-            keeper,
-            onlookers,
-            collecting,
-            taken,
-            failure,
+            collecting: Mutex::default(),
+            taken: Mutex::default(),
+            failure: OnceLock::new(),
         }
     }
 
@@ -69,16 +52,16 @@ impl Collector {
     }
 
     /// Takes every new entry, and returns the keys of the kernels that were compiled. The writing
-    /// is left to the [`scribe`].
+    /// is left to the [`write_queue`].
     pub fn collect(self: &Arc<Self>) -> Vec<Key> {
         let _alone = lock(&self.collecting);
         let mut compiled = Vec::new();
-        for namespace in self.offers.routes.tables.namespaces() {
-            if let Some(route) = self.offers.routes.of(&namespace) {
+        for namespace in self.context.routes.tables.namespaces() {
+            if let Some(route) = self.context.routes.of(&namespace) {
                 for stored in self.take(&namespace) {
                     compiled.extend(self.kernel(&route, stored));
                 }
-            } else if self.cubecl.holds_tunings(&namespace) {
+            } else if self.context.cubecl.holds_tunings(&namespace) {
                 for stored in self.take(&namespace) {
                     self.tuning(&namespace, stored);
                 }
@@ -86,21 +69,21 @@ impl Collector {
         }
         for (device, key) in self.offers.filler.take_unkept() {
             self.fail(UNLIKE_CARDS.into());
-            self.count(key, &self.tally.name_of(key), &[], Some(&device));
+            self.count(key, &self.context.tally.name_of(key), &[], Some(&device));
             compiled.push(key);
         }
-        self.onlookers.profiler.iter().for_each(Profiler::save_soon);
+        self.context.observers.profiler.iter().for_each(Profiler::save_soon);
         compiled
     }
 
     fn take(&self, namespace: &str) -> Vec<Stored> {
         let is_new = |key: &[u8]| lock(&self.taken).insert((namespace.to_owned(), key.to_vec()));
-        self.offers.routes.tables.store().added(namespace, &is_new)
+        self.context.routes.tables.store().added(namespace, &is_new)
     }
 
     /// Frees an entry's memory, and its key for a placeholder.
     fn release(&self, place: &Place) {
-        self.offers.routes.tables.store().remove(&place.0, &place.1);
+        self.context.routes.tables.store().remove(&place.0, &place.1);
         lock(&self.taken).remove(place);
     }
 
@@ -108,22 +91,24 @@ impl Collector {
         let compiled = self.decode(route, &stored)?;
         let (key, place) = (compiled.key, (route.table.namespace.clone(), stored.key));
         let route = Route { backend: route.backend.clone(), table: compiled.table.clone().into() };
-        self.offers.routes.tables.note_use(&route.table.namespace);
+        self.context.routes.tables.note_use(&route.table.namespace);
 
-        let values = self.cubecl.values_of(&compiled.entry_point);
-        let reads = self.cubecl.reads_of(&compiled.entry_point);
+        let values = self.context.cubecl.values_of(&compiled.entry_point);
+        let reads = self.context.cubecl.reads_of(&compiled.entry_point);
         let devices = route.devices();
         self.count(key, &compiled.name, &values, devices.first());
 
         // With unlike devices behind one table, nothing tells which of them it was compiled for.
-        let (Some(keeper), Ok([device])) = (self.keeper.clone(), <[_; 1]>::try_from(devices))
+        let (Some(cache), Ok([device])) =
+            (self.context.sources.cache.clone(), <[_; 1]>::try_from(devices))
         else {
             self.release(&place);
             return Some(key);
         };
         let collector = self.clone();
-        scribe::CACHE.submit(move || {
-            let kept = keeper.kernel(&route, &device, compiled, values, reads);
+        write_queue::CACHE.submit(move || {
+            let sources = &collector.context.sources;
+            let kept = keep::kernel(&cache, sources, (&route, &device), compiled, (values, reads));
             collector.release(&place);
             match kept {
                 Ok(()) => collector.offers.offer(&[route], key),
@@ -136,7 +121,7 @@ impl Collector {
     fn decode(&self, route: &Route, stored: &Stored) -> Option<Compiled> {
         let compiled = route.backend.codec().read(&route.table, &stored.key, &stored.value);
         if compiled.is_none() {
-            let cubecl = self.offers.sources.cubecl();
+            let cubecl = self.context.sources.cubecl();
             let why =
                 format!("CubeCL {cubecl} stores kernels in an unknown way. Update frozen-kernels");
             warn::once(&why);
@@ -147,30 +132,30 @@ impl Collector {
 
     /// Counts a kernel as compiled, and has that explained.
     fn count(&self, key: Key, name: &str, values: &[Parameter], device: Option<&Device>) {
-        self.tally.counts().loaded(key, Origin::Jit);
+        self.context.tally.counts().loaded(key, Origin::Jit);
         let Some(device) = device else { return };
-        self.tally.counts().met(device);
-        if let Some(profiler) = &self.onlookers.profiler {
+        self.context.tally.counts().met(device);
+        if let Some(profiler) = &self.context.observers.profiler {
             profiler.lacked(device, key, name, values);
         }
         if let Some(explainer) = &self.explainer {
             let miss = explainer.explain(device, key, name, values);
-            if let Some(events) = &self.onlookers.events {
+            if let Some(events) = &self.context.observers.events {
                 events.missed(key, miss);
             }
         }
     }
 
     fn tuning(self: &Arc<Self>, table: &str, stored: Stored) {
-        self.tally.counts().tunings_measured += 1;
-        if let Some(events) = &self.onlookers.events {
-            events.tuned(table, self.cubecl.winners_name(&stored.value));
+        self.context.tally.counts().tunings_measured += 1;
+        if let Some(events) = &self.context.observers.events {
+            events.tuned(table, self.context.cubecl.winners_name(&stored.value));
         }
         let Some((manifest, tuning)) = self.tunings.measured(table, stored) else { return };
-        let Some(keeper) = self.keeper.clone() else { return };
+        let Some(cache) = self.tunings.cache.clone() else { return };
         let collector = self.clone();
-        scribe::CACHE.submit(move || {
-            keeper.tuning(&manifest, tuning).unwrap_or_else(|why| collector.fail(why));
+        write_queue::CACHE.submit(move || {
+            keep::tuning(&cache, &manifest, tuning).unwrap_or_else(|why| collector.fail(why));
         });
     }
 

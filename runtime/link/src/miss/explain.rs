@@ -2,11 +2,9 @@
 
 use super::nearest::Names;
 use crate::cause::Cause;
+use crate::context::Context;
 use crate::find::MANY_KERNELS;
-use crate::linking::sources::Sources;
 use crate::matching::{self, Form};
-use crate::report::Tally;
-use crate::strict::Strict;
 use crate::system::warn;
 use frozen_kernels_bundle::{Bundle, Device, Key, Kind, Parameter};
 use frozen_kernels_host::in_place;
@@ -19,9 +17,7 @@ const IN_PLACE: &str = "a frozen kernel differs only in which input it overwrite
 
 /// Turns compiled kernels into misses of the report, and warnings.
 pub struct Explainer {
-    sources: Arc<Sources>,
-    tally: Arc<Tally>,
-    strict: Option<Arc<Strict>>,
+    context: Arc<Context>,
     form: Form,
     /// Whether the user has asked for explanations, whatever they cost.
     is_thorough: bool,
@@ -29,25 +25,19 @@ pub struct Explainer {
 }
 
 impl Explainer {
-    pub fn new(
-        sources: Arc<Sources>,
-        tally: Arc<Tally>,
-        strict: Option<Arc<Strict>>,
-        form: Form,
-        is_thorough: bool,
-    ) -> Self {
-        Self { sources, tally, strict, form, is_thorough, names: OnceLock::new() }
+    pub fn new(context: Arc<Context>, form: Form, is_thorough: bool) -> Self {
+        Self { context, form, is_thorough, names: OnceLock::new() }
     }
 
     pub fn explain(&self, device: &Device, key: Key, name: &str, values: &[Parameter]) -> Miss {
         let cause = self.cause_in_bundles(device, key);
-        if let Some(strict) = &self.strict {
+        if let Some(strict) = &self.context.strict {
             strict.refuse(key, cause);
         }
         let cause = self.cause_in_cache(key).unwrap_or(cause);
 
         let mut miss = Miss::default();
-        let is_listed = !self.tally.counts().is_full();
+        let is_listed = !self.context.tally.counts().is_full();
         if cause.reason == Reason::NotRecorded && is_listed {
             miss.nearest = self.nearest(device, name, values);
         }
@@ -56,12 +46,12 @@ impl Explainer {
             miss.detail = IN_PLACE.into();
         }
         warn::of_miss(&miss.detail, || format!("compiled {miss}: {}", miss.detail));
-        self.tally.counts().missed(miss.clone());
+        self.context.tally.counts().missed(miss.clone());
         miss
     }
 
     fn nearest(&self, device: &Device, name: &str, values: &[Parameter]) -> Option<Nearest> {
-        let bundles = &*self.sources.bundles;
+        let bundles = &*self.context.sources.bundles;
         let is_small = |bundle: &Bundle| bundle.entries(Kind::KERNEL).nth(MANY_KERNELS).is_none();
         let names = self.names.get_or_init(|| {
             let is_worth_it = self.is_thorough || bundles.ours().all(|(_, b)| is_small(b));
@@ -71,11 +61,11 @@ impl Explainer {
     }
 
     fn cause_in_bundles(&self, device: &Device, key: Key) -> Cause {
-        let label = match matching::image(&self.sources.bundles, device, key, self.form) {
+        let label = match matching::image(&self.context.sources.bundles, device, key, self.form) {
             Ok((shipped, _)) => &shipped.label,
             Err(cause) => return cause,
         };
-        if self.tally.was_noticed(key) {
+        if self.context.tally.was_noticed(key) {
             let detail = format!(
                 "{label} holds it, but it could not be read or loaded at its launch. If that happens \
                  again, run `freeze-kernels doctor` on this machine"
@@ -90,7 +80,8 @@ impl Explainer {
     }
 
     fn cause_in_cache(&self, key: Key) -> Option<Cause> {
-        let cache = self.sources.cache.as_ref().filter(|cache| cache.damaged().contains(&key))?;
+        let cache =
+            self.context.sources.cache.as_ref().filter(|cache| cache.damaged().contains(&key))?;
         let dir = cache.dir().display();
         let detail = format!("an entry of the disk cache in {dir} was damaged, and is replaced");
         Some(Cause { reason: Reason::Damaged, detail })

@@ -8,54 +8,40 @@ use frozen_kernels_bundle::{Device, Error, Kernel, Manifest, Parameter, Reads, T
 use frozen_kernels_host::cache::Cache;
 use frozen_kernels_host::size_limit::explained;
 use std::io::ErrorKind;
-use std::sync::Arc;
 
-pub struct Keeper {
-    pub cache: Arc<Cache>,
-    pub sources: Arc<Sources>,
+/// Stores a kernel as one of `device`, or warns and says why it could not.
+pub fn kernel(
+    cache: &Cache,
+    sources: &Sources,
+    (route, device): (&Route, &Device),
+    compiled: Compiled,
+    (parameters, reads): (Vec<Parameter>, Reads),
+) -> Result<(), String> {
+    let (key, backend) = (compiled.key, &route.backend);
+    let partition = backend.own_partition(cache.partition(sources.manifest(device)));
+    let kernel = backend.to_keep(compiled).map_err(|error| failure(cache, error))?;
+    let stored = cache.put_kernel(&partition, key, Kernel { parameters, reads, ..kernel });
+    stored.map_err(|error| failure(cache, error))?;
+    sources.add(partition);
+    Ok(())
 }
 
-impl Keeper {
-    /// Stores a kernel, or warns and says why it could not.
-    pub fn kernel(
-        &self,
-        route: &Route,
-        device: &Device,
-        compiled: Compiled,
-        parameters: Vec<Parameter>,
-        reads: Reads,
-    ) -> Result<(), String> {
-        let (key, backend) = (compiled.key, &route.backend);
-        let shelf = backend.own_shelf(self.cache.shelf(self.sources.manifest(device)));
-        let kernel = backend.to_keep(compiled).map_err(|error| self.failure(error))?;
-        let lacks_machine_code = kernel.machine.is_none();
-        let stored = self.cache.put_kernel(&shelf, key, Kernel { parameters, reads, ..kernel });
-        stored.map_err(|error| self.failure(error))?;
-        if lacks_machine_code {
-            backend.improve_later(&shelf, key, device);
-        }
-        self.sources.add(shelf);
-        Ok(())
-    }
+/// Stores a tuning result, or warns and says why it could not.
+pub fn tuning(cache: &Cache, manifest: &Manifest, tuning: Tuning) -> Result<(), String> {
+    cache.put_tuning(manifest, tuning).map_err(|error| failure(cache, error))
+}
 
-    /// The same for a tuning result.
-    pub fn tuning(&self, manifest: &Manifest, tuning: Tuning) -> Result<(), String> {
-        self.cache.put_tuning(manifest, tuning).map_err(|error| self.failure(error))
-    }
-
-    fn failure(&self, error: Error) -> String {
-        let dir = self.cache.dir().display();
-        warn::once_for("cache write", || {
-            format!(
-                "cannot write the disk cache in {dir}: {error}. Kernels will be compiled at every \
-                 start; {}",
-                cure(&error)
-            )
-        });
-        let cause =
-            if let Error::Io(error) = &error { explained(error) } else { error.to_string() };
-        format!("cannot write to {dir}: {cause}")
-    }
+fn failure(cache: &Cache, error: Error) -> String {
+    let dir = cache.dir().display();
+    warn::once_for("cache write", || {
+        format!(
+            "cannot write the disk cache in {dir}: {error}. Kernels will be compiled at every \
+             start; {}",
+            cure(&error)
+        )
+    });
+    let cause = if let Error::Io(error) = &error { explained(error) } else { error.to_string() };
+    format!("cannot write to {dir}: {cause}")
 }
 
 fn cure(error: &Error) -> String {

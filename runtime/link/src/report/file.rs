@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 /// How long a write waits for those of other processes.
-const PATIENCE: Duration = Duration::from_millis(400);
+const MAX_LOCK_WAIT: Duration = Duration::from_millis(400);
 /// A larger file is not one of our reports.
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -79,7 +79,7 @@ impl ReportFile {
     }
 
     fn add(&self, state: &mut State, report: Report) -> io::Result<()> {
-        let turn = Turn::take(&self.path, PATIENCE)?;
+        let turn = Turn::take(&self.path, MAX_LOCK_WAIT)?;
         let found = self.read();
         let root = state.root.get_or_insert_with(|| {
             let theirs = found.as_ref().map(|document| document.root.clone());

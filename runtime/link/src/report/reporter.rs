@@ -55,7 +55,7 @@ impl Reporter {
 
     /// Brings the file up to date, so that it is current however the process ends.
     pub fn refresh(&self) {
-        if let Some(file) = self.file.as_ref().filter(|_| self.tally.is_unsettled()) {
+        if let Some(file) = self.file.as_ref().filter(|_| self.tally.has_changed_lately()) {
             file.update(self.report());
         }
     }
@@ -83,6 +83,7 @@ impl Reporter {
             devices: counts.devices.clone(),
             launched: counts.has_launched,
             rejected,
+            reused: counts.reused.clone(),
             kernels: counts.kernels.clone(),
         }
     }

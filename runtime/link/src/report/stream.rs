@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 /// How long the exit waits for the reader of a pipe.
-const PATIENCE: Duration = Duration::from_millis(400);
+const MAX_READER_WAIT: Duration = Duration::from_millis(400);
 
 pub fn add(path: &Path, json: String) -> io::Result<()> {
     let (stream, path) = (own_stream(path), path.to_owned());
@@ -16,7 +16,8 @@ pub fn add(path: &Path, json: String) -> io::Result<()> {
         let mut file = stream.map_or_else(|| File::options().append(true).open(path), Ok)?;
         size_limit::without_signal(|| file.write_all(json.as_bytes()))
     };
-    threads::within(PATIENCE, send).unwrap_or_else(|| Err(io::Error::other("nothing reads it")))
+    threads::within(MAX_READER_WAIT, send)
+        .unwrap_or_else(|| Err(io::Error::other("nothing reads it")))
 }
 
 /// Whether `path` is anything but a file that may be replaced.

@@ -41,6 +41,8 @@ pub struct Counts {
     /// Kernels that were launched, on a device whose kernels CubeCL does not store.
     pub unstored: u64,
     pub tunings_reused: u64,
+    /// The keys of those results.
+    pub reused: std::collections::BTreeSet<Key>,
     pub tunings_measured: u64,
 }
 
@@ -50,7 +52,7 @@ impl Tally {
     }
 
     /// Whether a counter has changed of late.
-    pub fn is_unsettled(&self) -> bool {
+    pub fn has_changed_lately(&self) -> bool {
         let sum = self.counts().sum();
         let mut last = lock(&self.last_change);
         last.take_if(|(seen, _)| *seen != sum);

@@ -1,7 +1,7 @@
 //! The `freeze-kernels` that runs this process.
 
 use crate::backend::Backend;
-use frozen_kernels_host::session::{Outcome, Process, Request, Runtime, Session};
+use frozen_kernels_host::session::{Outcome, Process, Request, Session};
 use frozen_kernels_host::size_limit;
 use std::sync::{Arc, OnceLock};
 use std::{io, panic};
@@ -9,19 +9,18 @@ use std::{io, panic};
 pub struct Tool {
     pub session: Session,
     identity: Process,
-    runtime: Runtime,
     /// The first reason why this run cannot be frozen or pass a check.
     problem: OnceLock<String>,
 }
 
 impl Tool {
     /// `None` in production.
-    pub fn current(identity: Process, runtime: Runtime) -> Option<Self> {
-        Some(Self { session: Session::current()?, identity, runtime, problem: OnceLock::new() })
+    pub fn current(identity: Process) -> Option<Self> {
+        Some(Self { session: Session::current()?, identity, problem: OnceLock::new() })
     }
 
     pub fn request(&self) -> io::Result<Request> {
-        self.session.request_to(&self.runtime)
+        self.session.request_to(&self.identity.runtime)
     }
 
     /// Tells it at once, since the program may be about to fail.
@@ -52,6 +51,6 @@ impl Tool {
     pub fn tell(&self, outcome: Option<Outcome>) {
         let (pid, problem) = (std::process::id(), self.problem.get().cloned());
         let process = Process { pid, problem, outcome, ..self.identity.clone() };
-        let _ = size_limit::without_signal(|| self.session.publish_as(&self.runtime, &process));
+        let _ = size_limit::without_signal(|| self.session.publish(&process));
     }
 }

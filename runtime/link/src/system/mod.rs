@@ -8,10 +8,10 @@ mod linux;
 #[cfg(target_os = "linux")]
 pub mod memory;
 pub mod process;
-pub(crate) mod scribe;
 mod sync;
 pub(crate) mod temporary;
 pub mod threads;
 pub mod warn;
+pub(crate) mod write_queue;
 
 pub use sync::{contained, lock};

@@ -46,36 +46,29 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> bool {
     !are_rationed() && std::thread::Builder::new().name(name.into()).spawn(work).is_ok()
 }
 
-/// For the exit: runs `work`, which may block for ever, and gives up on it after `patience`.
+/// For the exit: runs `work`, which may block for ever, and gives up on it after `max_wait`.
 pub(crate) fn within<T: Send + 'static>(
-    patience: Duration,
+    max_wait: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     let (done, result) = std::sync::mpsc::channel();
     std::thread::Builder::new().spawn(move || drop(done.send(work()))).ok()?;
-    result.recv_timeout(patience).ok()
+    result.recv_timeout(max_wait).ok()
 }
 
 /// The same for installation. A caller that was the only thread is so again afterwards, unless
 /// `work` blocks, so that it can fork. Without a thread to spare, the caller does the work itself.
 pub(crate) fn briefly<T: Send + 'static>(
-    patience: Duration,
+    max_wait: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     if are_rationed() {
         return Some(work());
     }
     let (was_alone, started) = (is_alone(), Instant::now());
-    let result = within(patience, work)?;
-    while was_alone && !is_alone() && started.elapsed() < patience {
+    let result = within(max_wait, work)?;
+    while was_alone && !is_alone() && started.elapsed() < max_wait {
         std::thread::yield_now();
     }
     Some(result)
-}
-
-/// Lets this thread, and the processes that it starts, run only on cores that are otherwise idle.
-pub(crate) fn yield_to_others() {
-    // On Linux, the priority of "this process" is that of the calling thread alone.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::setpriority_process(None, 19);
 }

@@ -1,6 +1,6 @@
 //! A CubeCL and a back end that do no more than the pipeline can see.
 
-use crate::adapter::{Cubecl, Exit, Placeholder, Rival, Store, Stored, Trace};
+use crate::adapter::{Cubecl, Exit, OtherCubecl, Placeholder, Store, Stored, Trace};
 use crate::backend::{Backend, Codec, Compiled, Measured, Table};
 use crate::matching::Image;
 use frozen_kernels_bundle::{Device, Key, Parameter, Platform, Reads, Verdict};
@@ -159,7 +159,7 @@ impl Cubecl for FakeCubecl {
         write!(out, "{winner}").ok()
     }
 
-    fn rival_at(&self, _: Exit) -> Option<Rival> {
+    fn other_cubecl_at(&self, _: Exit) -> Option<OtherCubecl> {
         None
     }
 }

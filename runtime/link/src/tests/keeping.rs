@@ -2,8 +2,7 @@
 
 use super::rig::*;
 use crate::mode::Mode;
-use crate::record::Recording;
-use frozen_kernels_host::session::Replay;
+use frozen_kernels_host::session::{AnyPath, Recording};
 
 #[test]
 fn a_kept_kernel_serves_its_own_card_alone() {
@@ -36,18 +35,24 @@ fn a_winner_holds_for_its_card_and_driver_unless_its_timings_were_made_up() {
 }
 
 #[test]
-fn a_recording_ignores_bundles_counts_no_miss_and_can_overrule_winners() {
+fn a_recording_counts_no_miss_and_takes_only_the_bundle_and_winners_that_it_is_given() {
     let mut rig = Rig::shipping([1]);
-    let spool = rig.path("spool");
-    let recording =
-        |replay| Mode::Recording(Recording { spool: spool.clone(), replay, is_simulated: true });
-    (rig.mode, rig.backend.makes_up_timings) = (recording(None), true);
+    let folder = rig.path("");
+    let recording = |tunings: &str, earlier: Option<&str>| {
+        let (spool, tunings) = (folder.join("spool"), folder.join(tunings));
+        let earlier = earlier.map(|name| AnyPath(folder.join(name)));
+        Mode::Recording(Recording { spool, tunings, earlier, is_simulated: true })
+    };
+    (rig.mode, rig.backend.makes_up_timings) = (recording("first", None), true);
     let first = rig.start();
     assert_eq!((&*first.launch(1), first.race(0)), ("compiled just now", 0));
     assert_eq!(first.report().misses, []);
     assert!(!rig.path("cache").exists());
+    assert_eq!(rig.start().race(2), 0);
 
-    rig.mode = recording(Some(Replay::Nth(2)));
-    let replay = rig.start();
-    assert_eq!((&*replay.launch(1), replay.race(0)), ("compiled", 2));
+    rig.mode = recording("second", None);
+    let second = rig.start();
+    assert_eq!((&*second.launch(1), second.race(2)), ("compiled", 2));
+    rig.mode = recording("third", Some("a.fkb"));
+    assert_eq!(rig.start().launch(1), "portable");
 }

@@ -1,7 +1,7 @@
 //! What reaches a profile.
 
 use super::rig::*;
-use crate::system::scribe;
+use crate::system::write_queue;
 use frozen_kernels_host::profile_file;
 
 fn profiling() -> Rig {
@@ -11,9 +11,9 @@ fn profiling() -> Rig {
 }
 
 fn misses_at_exit(rig: &Rig, process: &Process) -> usize {
-    scribe::PROFILE.wait_to_the_end();
-    process.pipeline.profiler.as_ref().unwrap().finish();
-    scribe::PROFILE.wait_to_the_end();
+    write_queue::PROFILE.wait_to_the_end();
+    process.pipeline.context.observers.profiler.as_ref().unwrap().finish();
+    write_queue::PROFILE.wait_to_the_end();
     let profile = profile_file::read(&rig.path("card.profile")).unwrap();
     profile.cards.values().map(|facts| facts.misses.len()).sum()
 }
@@ -34,7 +34,7 @@ fn what_could_not_be_saved_is_saved_later() {
     std::fs::write(rig.path("card.profile"), "<<<<<<< HEAD").unwrap();
     let process = rig.start();
     process.launch(1);
-    scribe::PROFILE.wait_to_the_end();
+    write_queue::PROFILE.wait_to_the_end();
     std::fs::remove_file(rig.path("card.profile")).unwrap();
     assert_eq!(misses_at_exit(&rig, &process), 1);
 }

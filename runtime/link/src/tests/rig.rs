@@ -2,9 +2,9 @@
 
 use super::fake::{FakeBackend, FakeCubecl, KERNELS, RACES, stored_key};
 use crate::mode::{Mode, OnMiss};
-use crate::pipeline::{Ends, Pipeline, Plan};
+use crate::pipeline::{Ends, Pipeline, Preparation};
 use crate::settings::Settings;
-use crate::system::scribe;
+use crate::system::write_queue;
 use frozen_kernels_bundle::cuda::{self, Card, Compiler};
 use frozen_kernels_bundle::{
     Blob, BuildId, CardSet, Code, Device, Effort, Kernel, Key, Manifest, Parameter, Writer,
@@ -95,10 +95,11 @@ impl Rig {
     pub fn start(&self) -> Process {
         let (cubecl, identity) = (Arc::<FakeCubecl>::default(), (manifest().build, CUBECL.into()));
         let backends = vec![Box::new(self.backend.clone()) as _];
-        let plan = Plan::new(self.mode.clone(), self.settings.clone(), identity, &[], backends);
+        let preparation =
+            Preparation::new(self.mode.clone(), self.settings.clone(), identity, &[], backends);
         let stop = |message: &str| panic!("{message}");
         let ends = Ends { cubecl: cubecl.clone(), store: cubecl.clone(), tool: None, stop };
-        Process { pipeline: Pipeline::new(plan, ends), cubecl }
+        Process { pipeline: Pipeline::new(preparation, ends), cubecl }
     }
 }
 
@@ -120,7 +121,7 @@ impl Process {
     pub fn compile(&self, width: u128) -> String {
         self.cubecl.write(KERNELS, &stored_key(width.into()), "compiled");
         self.pipeline.collect();
-        scribe::CACHE.wait_to_the_end();
+        write_queue::CACHE.wait_to_the_end();
         "compiled just now".into()
     }
 
@@ -136,7 +137,7 @@ impl Process {
         }
         self.cubecl.write(RACES, b"race", &fastest.to_string());
         self.pipeline.collect();
-        scribe::CACHE.wait_to_the_end();
+        write_queue::CACHE.wait_to_the_end();
         fastest
     }
 

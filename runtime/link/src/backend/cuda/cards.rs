@@ -2,7 +2,8 @@
 
 use super::stand_in;
 use frozen_kernels_bundle::Device;
-use frozen_kernels_bundle::cuda::{self, Compiler, DriverVersion};
+use frozen_kernels_bundle::DriverVersion;
+use frozen_kernels_bundle::cuda::{self, Compiler};
 use frozen_kernels_host::probe::cuda::{Attached, Driver};
 use std::sync::{LazyLock, OnceLock};
 

@@ -2,8 +2,8 @@
 
 use crate::find::Bundles;
 use crate::system::{environment, lock, process, temporary, warn};
-use frozen_kernels_host::cache::Cache;
-use frozen_kernels_host::libdevice::{self, Carried, Fingerprint, Shipped, VARIABLE};
+use frozen_kernels_host::cache::{Cache, Fingerprint};
+use frozen_kernels_host::libdevice::{self, Carried, Shipped, VARIABLE};
 use frozen_kernels_host::size_limit::explained;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};

@@ -1,6 +1,5 @@
 //! CUDA, with CubeCL's LLVM compiler.
 
-mod assemble;
 mod cards;
 mod libdevice;
 mod refusal;
@@ -11,11 +10,9 @@ use super::interface::{
 };
 use crate::matching::{Form, Image};
 use crate::system::warn;
-use assemble::Assembler;
-use frozen_kernels_bundle::cuda::{Arch, Compiler, DriverVersion, PtxVersion};
-use frozen_kernels_bundle::{Blob, Code, Device, Effort, Error, Kernel, Key, Platform};
-use frozen_kernels_host::cache::Shelf;
-use frozen_kernels_host::libdevice::Fingerprint;
+use frozen_kernels_bundle::cuda::{Arch, Compiler, PtxVersion};
+use frozen_kernels_bundle::{Blob, Code, Device, DriverVersion, Effort, Error, Kernel, Platform};
+use frozen_kernels_host::cache::{Fingerprint, Partition};
 use frozen_kernels_host::probe::cuda::{Attached, Driver};
 use frozen_kernels_host::report::Report;
 use libdevice::Lack;
@@ -39,8 +36,8 @@ pub trait CudaCodec: Codec {
 
 pub struct Cuda {
     codec: &'static dyn CudaCodec,
-    /// Set where cached kernels are to have machine code.
-    assembler: Option<Assembler>,
+    /// Whether the disk cache gets the cubin, where CubeCL has made one.
+    keeps_cubins: bool,
     /// Set if libdevice was shipped, and CubeCL does not find it yet.
     lack: Option<Lack>,
     libdevice: OnceLock<Option<Fingerprint>>,
@@ -56,8 +53,8 @@ fn arch_of(platform: &Platform) -> Option<Arch> {
 
 impl Cuda {
     pub fn new(codec: &'static dyn CudaCodec) -> Self {
-        let (assembler, lack, libdevice, handed_as_ptx) = Default::default();
-        Self { codec, assembler, lack, libdevice, handed_as_ptx }
+        let (libdevice, handed_as_ptx) = (OnceLock::new(), AtomicU64::new(0));
+        Self { codec, keeps_cubins: false, lack: None, libdevice, handed_as_ptx }
     }
 
     /// The libdevice that CubeCL compiles with in this process.
@@ -86,8 +83,7 @@ impl Backend for Cuda {
 
     fn prepare(&mut self, setting: &Setting) {
         self.lack = libdevice::arrange(&setting.bundles, setting.cache.clone());
-        let cache = setting.cache.clone().filter(|_| setting.hands_over_machine_code);
-        self.assembler = cache.map(Assembler::new);
+        self.keeps_cubins = setting.hands_over_machine_code;
     }
 
     /// A recording has one libdevice, so its spool need not tell them apart.
@@ -196,24 +192,18 @@ impl Backend for Cuda {
         let running = cards::driver_version();
         let needed = PtxVersion::of(&compiled.portable).and_then(PtxVersion::oldest_driver);
         let portable = code(&compiled.portable, needed.or(running))?;
-        let cubin = compiled.machine.filter(|_| self.assembler.is_some());
+        let cubin = if self.keeps_cubins { compiled.machine } else { None };
         let machine = cubin.map(|cubin| code(&cubin, running)).transpose()?;
         Ok(Kernel { machine, ..Kernel::new(compiled.name, compiled.launch, portable) })
     }
 
-    fn own_shelf(&self, shelf: Shelf) -> Shelf {
-        shelf.with_libdevice(self.libdevice())
+    fn own_partition(&self, partition: Partition) -> Partition {
+        partition.with_library(self.libdevice())
     }
 
     /// A process without libdevice could not compile such kernels at all, and takes them as they are.
-    fn trusts(&self, shelf: &Shelf) -> bool {
-        shelf.libdevice().is_none_or(|theirs| self.libdevice().is_none_or(|ours| ours == theirs))
-    }
-
-    fn improve_later(&self, shelf: &Shelf, key: Key, device: &Device) {
-        if let Some(assembler) = &self.assembler {
-            assembler.enqueue(shelf.clone(), key, device.clone());
-        }
+    fn trusts(&self, partition: &Partition) -> bool {
+        partition.library().is_none_or(|theirs| self.libdevice().is_none_or(|ours| ours == theirs))
     }
 
     fn device_count(&self) -> usize {
@@ -243,10 +233,6 @@ impl Backend for Cuda {
             "NoSuchDevice { runtime: Cuda, available: 0",
         ];
         signs.iter().any(|sign| panic.contains(sign)).then_some("cuda")
-    }
-
-    fn stop_improving(&self) {
-        self.assembler.iter().for_each(Assembler::stop);
     }
 
     fn report(&self, report: &mut Report) {

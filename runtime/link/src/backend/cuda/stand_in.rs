@@ -1,5 +1,6 @@
 //! What the stand-in driver must be told in order to compute. On a real driver nothing happens here.
 
+use crate::adapter::IsBenchmark;
 use frozen_kernels_host::probe::cuda::Driver;
 use std::ffi::{CStr, c_void};
 use std::path::Path;
@@ -29,7 +30,7 @@ fn address(_: &CStr) -> *mut c_void {
     std::ptr::null_mut()
 }
 
-/// A function of the stand-in. An older one lacks it.
+/// A function of the stand-in. `None` on any other driver.
 ///
 /// # Safety
 /// `F` is the type of a pointer to that function.
@@ -66,14 +67,11 @@ pub fn is_in_use() -> bool {
     Driver::get().is_some_and(Driver::is_stand_in)
 }
 
-/// Says whether a launch that is made now only benchmarks.
-pub type Probe = extern "C" fn() -> bool;
-
 /// Lets the stand-in tell the launches that it need not execute. `find` is called only there.
-pub fn point_out_benchmarks(find: impl FnOnce() -> Option<Probe>) {
+pub fn point_out_benchmarks(find: impl FnOnce() -> Option<IsBenchmark>) {
     // SAFETY: the stand-in defines it so.
     let register =
-        unsafe { function::<extern "C" fn(Probe)>(c"freeze_kernels_stand_in_benchmarks") };
+        unsafe { function::<extern "C" fn(IsBenchmark)>(c"freeze_kernels_stand_in_benchmarks") };
     if let Some(register) = register
         && let Some(probe) = find()
     {

@@ -190,7 +190,7 @@ impl DriverCache {
     }
 
     /// Waits until the driver has written all that it compiled.
-    pub fn settle(&self) {
+    pub fn wait_for_driver(&self) {
         if lock(&self.state).linked.is_none() {
             return;
         }

@@ -4,7 +4,7 @@
 //! device. Those also reach OpenGL and child processes, so the driver's usual folder is the best.
 
 use crate::backend::interface::Setting;
-use crate::system::{environment, lock, process, scribe, temporary, threads};
+use crate::system::{environment, lock, process, temporary, threads, write_queue};
 use frozen_kernels_bundle::BuildId;
 use frozen_kernels_bundle::vulkan::Family;
 use frozen_kernels_host::cache::{self, Cache, Usage};
@@ -62,10 +62,10 @@ impl Folder {
 
     /// The same for a program that may never use Vulkan, and must not wait for a disk that stalls.
     pub fn in_cache_if_quick(setting: &Setting) -> Option<Self> {
-        const PATIENCE: Duration = Duration::from_millis(400);
+        const MAX_DISK_WAIT: Duration = Duration::from_millis(400);
         let (cache, build) = (setting.cache.clone()?, setting.build.clone());
         if !cache.driver_dir(&build).is_dir() {
-            threads::briefly(PATIENCE, move || create(&cache, &build))?.ok()?;
+            threads::briefly(MAX_DISK_WAIT, move || create(&cache, &build))?.ok()?;
         }
         Self::in_cache(setting)
     }
@@ -120,7 +120,7 @@ impl Folder {
         *counted = now;
         if added != Usage::default() {
             let (cache, build) = (cache.clone(), build.clone());
-            scribe::CACHE.submit(move || drop(cache.count_in(added, &build)));
+            write_queue::CACHE.submit(move || drop(cache.count_in(added, &build)));
         }
     }
 }

@@ -181,8 +181,8 @@ impl Backend for Vulkan {
         signs.iter().any(|sign| panic.contains(sign)).then_some("vulkan")
     }
 
-    fn settle(&self) {
-        self.driver_cache.iter().for_each(DriverCache::settle);
+    fn wait_for_driver(&self) {
+        self.driver_cache.iter().for_each(DriverCache::wait_for_driver);
     }
 
     fn finish(&self) {

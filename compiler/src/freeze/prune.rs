@@ -1,0 +1,66 @@
+//! What `--prune` keeps.
+//!
+//! It applies to the recordings whose winners are real: those of a card that a profile has winners
+//! for, and that of an attached device. Such a recording ships
+//!
+//! - the kernels that its runs launch once every known winner is in place, with the replays of the
+//!   races that are still open, and
+//! - the kernels that the profile says production missed.
+//!
+//! The other cards of a target keep everything. A Radeon's family does not get a bundle beside those
+//! of the profile's cards.
+
+use super::findings::Findings;
+use super::options::FreezeOptions;
+use super::recording::Recording;
+use crate::Error;
+use crate::backend::{RecordAs, Role, Target};
+use crate::profile::coverage::Fate;
+use crate::profile::races::Races;
+use frozen_kernels_bundle::Tuning;
+use frozen_kernels_bundle::profile::Profile;
+
+/// Fails if pruning is asked for, and a target has no source of real winners.
+pub fn check(options: &FreezeOptions, targets: &[Target]) -> Result<(), Error> {
+    let are_attached = targets.iter().all(|target| matches!(target, Target::Attached(_)));
+    if options.prune && !are_attached && options.profiles.is_empty() {
+        let why = "--prune needs real winners. Add --profile-use, or freeze with --target cuda or \
+                   --target vulkan";
+        return Err(Error::Usage(why.into()));
+    }
+    Ok(())
+}
+
+pub fn applies(options: &FreezeOptions, role: Role) -> bool {
+    options.prune && role == Role::Tuned
+}
+
+/// Where each recording is a bundle of its own, drops the untuned ones beside those that are pruned.
+pub fn drop_unneeded(options: &FreezeOptions, target: &Target, recordings: &mut Vec<RecordAs>) {
+    if target.cards().is_none() && recordings.iter().any(|it| applies(options, it.role)) {
+        recordings.retain(|it| it.role == Role::Tuned);
+    }
+}
+
+/// Whether production must probe this throughput, because the profile lacks it. A run whose kernels
+/// are dropped must then leave the probe to one whose kernels are kept.
+pub fn needs_probe(throughput: &Tuning, races: &Races, profile: &Profile) -> bool {
+    races.throughputs(profile).iter().all(|shipped| shipped.key() != throughput.key())
+}
+
+/// Prepares a second pass on a real device, which has the winners of the first and an empty driver cache.
+pub fn forget_the_races(recording: &Recording, findings: &mut Findings) {
+    findings.coverage.clear();
+    for (build, recorded) in &mut findings.builds {
+        let _ = std::fs::remove_dir_all(recording.spool.cache.driver_dir(build));
+        recorded.loaded.clear();
+        recorded.rejected.clear();
+    }
+}
+
+pub fn choose_what_is_kept(findings: &mut Findings, misses: &[Fate]) {
+    for recorded in findings.builds.values_mut() {
+        let missed = misses.iter().filter_map(|fate| fate.key());
+        recorded.kept = Some(recorded.loaded.iter().copied().chain(missed).collect());
+    }
+}

@@ -1,0 +1,55 @@
+//! When recording stops.
+//!
+//! A workload is recorded in three phases, and each ends by a rule in this file:
+//!
+//! 1. *First runs* try the points of its ranges. A workload without a range has one point.
+//! 2. *Turns* go on until each candidate has won each race that came up beside new kernels.
+//! 3. *Draws* pick a point, winners and timings by a seed, until enough in a row bring nothing new.
+//!    One that does bring something new gets turns for its new races.
+//!
+//! Turns and draws are *replays*. A real device has none, since its own winners are shipped. Nor has
+//! a workload whose first runs launch only what the bundle that is appended to holds.
+
+/// A workload with up to this many points is run at every one.
+pub const MAX_POINTS_TRIED_WHOLE: u64 = 1024;
+/// A larger one is run at drawn points, until this many in a row have brought nothing new.
+pub const QUIET_POINTS: u64 = 256;
+/// That search ends with a warning after this many drawn points.
+pub const MAX_DRAWN_POINTS: u64 = 4096;
+
+/// A run with this many kernels may have used up a time limit of its own in compiling them.
+pub const MANY_KERNELS: usize = 32;
+
+/// What the runs of a workload have shown of how one start can differ from the next.
+#[derive(Default)]
+pub struct Signs {
+    /// CubeCL's tuner has a race of several candidates that no profile settles.
+    pub has_open_race: bool,
+    /// A profile has settled a race. Burn's threads can still race for a tensor, and so launch
+    /// another form of a kernel.
+    pub has_settled_race: bool,
+    /// The program reads the device's clock outside CubeCL's tuner.
+    pub times_itself: bool,
+    /// A run had [`MANY_KERNELS`]. With those ready, it may get as far as a tuner of its own.
+    pub has_many_kernels: bool,
+}
+
+impl Signs {
+    /// How many draws in a row must bring nothing new, for a workload that was run at so many points.
+    pub fn quiet_draws(&self, points: usize) -> u32 {
+        let for_one_point = if self.has_open_race {
+            32
+        } else if self.has_settled_race || self.times_itself {
+            8
+        } else {
+            u32::from(self.has_many_kernels)
+        };
+        for_one_point * points.min(4) as u32
+    }
+
+    /// The most replays of a workload whose first runs call for so many turns. A program whose
+    /// kernels never repeat would otherwise be replayed for ever.
+    pub fn max_replays(&self, points: usize, first_turns: u32) -> u32 {
+        4 * first_turns + 32 * self.quiet_draws(points)
+    }
+}

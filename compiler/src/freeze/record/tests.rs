@@ -1,0 +1,394 @@
+//! The recorder against made-up programs, whose every kernel can be listed.
+
+use super::Recorder;
+use super::limits::Signs;
+use crate::Error;
+use crate::backend::{self, Backend, Driver, Plain, RecordAs, Role};
+use crate::context::{Context, Progress};
+use crate::freeze::findings::Findings;
+use crate::freeze::options::FreezeOptions;
+use crate::freeze::recording::Recording;
+use crate::launch::{Launcher, Purpose, RunResult, RunSpec, Tunings};
+use crate::project::Workload;
+use frozen_kernels_bundle::profile::{Missed, Profile, ProfileKey};
+use frozen_kernels_bundle::{
+    Blob, BuildId, Code, Device, Effort, Kernel, Key, Manifest, Parameter, Tuning, Verdict, cuda,
+};
+use frozen_kernels_host::cache::Cache;
+use frozen_kernels_host::session::{Origin, Outcome, Process, Runtime};
+use rand::prelude::*;
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+const SEEDS: u64 = 12;
+
+/// A step of a made-up program. Its kernels differ with the remainder of the program's size by `shapes`.
+#[derive(Clone)]
+enum Step {
+    Launch {
+        kernel: u32,
+        shapes: u32,
+    },
+    /// Every candidate has a kernel to be benchmarked with, and steps that follow if it wins.
+    Race {
+        id: u32,
+        shapes: u32,
+        candidates: Vec<Vec<Step>>,
+    },
+}
+
+/// Draws steps whose races nest up to `depth` deep. `ids` counts kernels and races.
+fn draw_steps(random: &mut StdRng, depth: u32, ids: &mut u32) -> Vec<Step> {
+    let mut next_id = || std::mem::replace(ids, *ids + 10);
+    let mut steps = vec![Step::Launch { kernel: next_id(), shapes: 1 }];
+    let races = Vec::from_iter((0..random.random_range(0..=depth)).map(|_| next_id()));
+    for id in races {
+        let candidates = (0..random.random_range(2..5)).map(|_| draw_steps(random, depth - 1, ids));
+        steps.push(Step::Race { id, candidates: candidates.collect(), shapes: 1 });
+    }
+    steps
+}
+
+/// A program with at least one race, all of whose kernels have so many shapes.
+fn draw_program(seed: u64, shapes: u32) -> Vec<Step> {
+    fn reshape(steps: &mut [Step], to: u32) {
+        for step in steps {
+            let (Step::Launch { shapes, .. } | Step::Race { shapes, .. }) = step;
+            *shapes = to;
+            if let Step::Race { candidates, .. } = step {
+                candidates.iter_mut().for_each(|steps| reshape(steps, to));
+            }
+        }
+    }
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut drawn = std::iter::repeat_with(|| draw_steps(&mut random, 3, &mut 0));
+    let mut steps = drawn.find(|steps| steps.len() > 1).unwrap();
+    reshape(&mut steps, shapes);
+    steps
+}
+
+fn key(kernel: u32, size: u32, shapes: u32) -> Key {
+    Key::from(u128::from(kernel * 100 + size % shapes))
+}
+
+/// Every kernel that some start with one of `sizes` can launch.
+fn all_kernels(steps: &[Step], sizes: &[u32]) -> BTreeSet<Key> {
+    let mut all = BTreeSet::new();
+    for step in steps {
+        match step {
+            Step::Launch { kernel, shapes } => {
+                all.extend(sizes.iter().map(|&n| key(*kernel, n, *shapes)))
+            }
+            Step::Race { id, shapes, candidates } => {
+                for (place, steps) in (0..).zip(candidates) {
+                    all.extend(sizes.iter().map(|&size| key(id + place, size, *shapes)));
+                    all.extend(all_kernels(steps, sizes));
+                }
+            }
+        }
+    }
+    all
+}
+
+fn device() -> Device {
+    let (arch, driver) = ("sm_86".parse().unwrap(), "12.0".parse().unwrap());
+    let card = cuda::Card::new("made up", 80);
+    Device::Cuda(cuda::Device { arch, card, compiler: cuda::Compiler::Llvm, driver })
+}
+
+fn manifest() -> Manifest {
+    Manifest::of(&device(), BuildId::new(&[1]), "0.11.4")
+}
+
+/// The result of the race `id`, filed as CubeCL files it. Each race has a tuner of its own.
+fn result_of(id: u32, winner: u32, candidates: usize) -> Tuning {
+    let mut subject = Vec::new();
+    ciborium::into_writer(&serde_json::json!({ "key": id, "checksum": "c" }), &mut subject)
+        .unwrap();
+    let verdict = Verdict::Race { winner, viable: (0..candidates as u32).collect() };
+    Tuning { table: format!("autotune/0.11.4/device-0-0-cuda/tuner-{id}"), subject, verdict }
+}
+
+#[derive(Debug)]
+struct FakeDriver {
+    is_real: bool,
+}
+
+impl Driver for FakeDriver {
+    fn backend(&self) -> &'static dyn Backend {
+        backend::of(&device().platform())
+    }
+
+    fn card_name(&self) -> Option<&str> {
+        (!self.is_real).then_some("made up")
+    }
+}
+
+/// Runs a made-up program in this process.
+#[derive(Default)]
+struct FakeLauncher {
+    steps: Vec<Step>,
+    /// Whether every start also launches a kernel that no other does.
+    never_repeats: bool,
+    starts: AtomicU32,
+    /// The values, seed and given results of each start.
+    log: Mutex<BTreeMap<String, u32>>,
+    stored: Mutex<BTreeSet<Key>>,
+}
+
+/// One process of a made-up program.
+struct FakeProcess {
+    seed: u64,
+    known: Tunings,
+    measured: Tunings,
+    kernels: BTreeSet<Key>,
+    reused: BTreeSet<Key>,
+}
+
+impl FakeProcess {
+    fn run(&mut self, steps: &[Step], size: u32) {
+        for step in steps {
+            match step {
+                Step::Launch { kernel, shapes } => {
+                    _ = self.kernels.insert(key(*kernel, size, *shapes))
+                }
+                Step::Race { id, shapes, candidates } => {
+                    let width = candidates.len();
+                    let fastest = (u128::from(Key::of(&(self.seed, id))) % width as u128) as u32;
+                    let tuning = result_of(*id, fastest, width);
+                    let filed = (manifest().build, tuning.key());
+                    if self.known.contains_key(&filed) {
+                        self.reused.insert(filed.1);
+                    } else {
+                        self.kernels.extend((0..width as u32).map(|n| key(id + n, size, *shapes)));
+                        self.measured.insert(filed.clone(), (manifest(), tuning.clone()));
+                        self.known.insert(filed.clone(), (manifest(), tuning));
+                    }
+                    let Verdict::Race { winner, .. } = self.known[&filed].1.verdict else {
+                        panic!()
+                    };
+                    self.run(&candidates[winner as usize], size);
+                }
+            }
+        }
+    }
+
+    fn report(&self) -> Vec<Process> {
+        let kernels = self.kernels.iter().map(|&key| (key, Origin::Jit)).collect();
+        let reused = self.reused.clone();
+        let outcome = Outcome {
+            devices: vec![device()],
+            launched: true,
+            kernels,
+            reused,
+            ..Outcome::default()
+        };
+        let (package, version) = ("frozen-kernels".into(), "0".into());
+        let runtime = Runtime { package, version, cubecl: manifest().cubecl };
+        let process = Process::this_one(runtime, "app".into(), Some(manifest().build));
+        vec![Process { outcome: Some(outcome), ..process }]
+    }
+}
+
+impl Launcher for FakeLauncher {
+    fn run(&self, spec: &RunSpec) -> Result<RunResult, Error> {
+        let Purpose::Record { spool, tunings, .. } = &spec.purpose else {
+            panic!("not a recording")
+        };
+        let (start, seed) = (self.starts.fetch_add(1, Ordering::Relaxed), spec.simulation.seed);
+        let given = Vec::from_iter(tunings.iter().map(|(id, (_, it))| (id.1, &it.verdict)));
+        *self
+            .log
+            .lock()
+            .unwrap()
+            .entry(format!("{:?}", (&spec.values, seed, given)))
+            .or_default() += 1;
+
+        let (known, measured, kernels) = (tunings.clone(), Tunings::new(), BTreeSet::new());
+        let (mut process, mut stages) =
+            (FakeProcess { seed, known, measured, kernels, reused: BTreeSet::new() }, Vec::new());
+        process.kernels.extend(self.never_repeats.then(|| Key::of(&start)));
+        for values in &spec.values {
+            process.run(&self.steps, values.0.get("n").map_or(0, |size| size.parse().unwrap()));
+            stages.push(process.report());
+            if !process.measured.is_empty() {
+                break;
+            }
+        }
+        // Only a profile's misses are looked for in the spool, and they are all of the first shape.
+        let cache = Cache::new(spool, u64::MAX);
+        for &key in process.kernels.iter().filter(|&&key| u128::from(key).is_multiple_of(100)) {
+            let mut stored = self.stored.lock().unwrap();
+            if stored.insert(key) {
+                let code = Code::new(Blob::compress(b"code", Effort::Fast).unwrap());
+                let parameters = vec![Parameter("key".into(), key.to_string())];
+                let kernel = Kernel { parameters, ..Kernel::new("kernel", Vec::new(), code) };
+                cache.put_kernel(&cache.partition(manifest()), key, kernel).unwrap();
+            }
+        }
+        let processes = stages.pop().unwrap();
+        Ok(RunResult {
+            processes,
+            earlier: stages,
+            measured: process.measured,
+            ..RunResult::default()
+        })
+    }
+}
+
+/// One recording of a made-up program, and how it is asked for.
+#[derive(Default)]
+struct Trial {
+    launcher: FakeLauncher,
+    range: Option<&'static str>,
+    is_server: bool,
+    is_real: bool,
+    prunes: bool,
+    profile: Profile,
+    jobs: usize,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Trial {
+    fn of(steps: &[Step]) -> Self {
+        let launcher = FakeLauncher { steps: steps.to_vec(), ..FakeLauncher::default() };
+        Self { launcher, jobs: 1, ..Self::default() }
+    }
+
+    fn record(&self) -> Findings {
+        let progress = |progress| {
+            if let Progress::Warning(warning) = progress {
+                self.warnings.lock().unwrap().push(warning);
+            }
+        };
+        let context = &Context::new(NonZero::new(self.jobs), &progress).unwrap();
+        let mut workload = Workload::default();
+        workload.vary.extend(self.range.map(|range| range.parse().unwrap()));
+        *if self.is_server { &mut workload.client } else { &mut workload.args } =
+            vec!["{n}".into()];
+        let driver = Box::new(FakeDriver { is_real: self.is_real });
+        let how = RecordAs { driver, role: Role::Tuned, card: 0 };
+        let recorder = Recorder {
+            context,
+            launcher: &self.launcher,
+            options: &FreezeOptions { prune: self.prunes, ..FreezeOptions::default() },
+            workloads: &[workload],
+            profile: &self.profile,
+            toolchain: &Plain,
+            recording: &Recording::new(0, how, None, context.scratch()),
+            is_first: true.into(),
+        };
+        recorder.record().unwrap()
+    }
+
+    /// The kernels that would be shipped.
+    fn kernels(&self) -> BTreeSet<Key> {
+        let recorded = self.record().builds.remove(&manifest().build).unwrap();
+        recorded.kept.unwrap_or(recorded.loaded)
+    }
+
+    fn starts(&self) -> u32 {
+        self.launcher.starts.load(Ordering::Relaxed)
+    }
+
+    /// Gives the profile a winner for every race of `steps`, and returns what they launch at `sizes`.
+    fn settle(&mut self, steps: &[Step], sizes: &[u32]) -> BTreeSet<Key> {
+        let mut launched = BTreeSet::new();
+        for step in steps {
+            let Step::Race { id, candidates, .. } = step else {
+                launched.extend(all_kernels(std::slice::from_ref(step), sizes));
+                continue;
+            };
+            let facts = self.profile.about(ProfileKey::all_of(&manifest()).remove(0));
+            facts.add_tuning(&result_of(*id, 1, candidates.len()), None);
+            launched.extend(self.settle(&candidates[1], sizes));
+        }
+        launched
+    }
+}
+
+#[test]
+fn a_program_without_a_choice_runs_once_for_each_point() {
+    let steps = [Step::Launch { kernel: 1, shapes: 3 }];
+    for (range, kernels, starts) in [(None, 1, 1), (Some("n=1..7"), 3, 7)] {
+        let trial = Trial { range, ..Trial::of(&steps) };
+        assert_eq!((trial.kernels().len(), trial.starts()), (kernels, starts));
+    }
+}
+
+#[test]
+fn every_kernel_is_found_though_winners_bring_new_races() {
+    for seed in 0..SEEDS {
+        let steps = draw_program(seed, 1);
+        let trial = Trial::of(&steps);
+        assert_eq!(trial.kernels(), all_kernels(&steps, &[0]), "seed {seed}");
+        assert_eq!(*trial.warnings.lock().unwrap(), [""; 0]);
+    }
+}
+
+#[test]
+fn every_kernel_is_found_for_every_shape_of_a_range_or_a_server() {
+    for seed in 0..SEEDS {
+        let steps = draw_program(seed, 3);
+        let trial = Trial { range: Some("n=1..6"), is_server: seed % 2 == 1, ..Trial::of(&steps) };
+        assert_eq!(trial.kernels(), all_kernels(&steps, &[1, 2, 3]), "seed {seed}");
+    }
+}
+
+#[test]
+fn pruning_keeps_the_profiles_winners_and_what_it_missed_under_others() {
+    for seed in 0..SEEDS {
+        let (steps, has_range) = (draw_program(seed, 2), seed % 2 == 1);
+        let (range, sizes) =
+            if has_range { (Some("n=1..4"), &[0, 1][..]) } else { (None, &[0][..]) };
+        let mut trial = Trial { range, prunes: true, ..Trial::of(&steps) };
+        let mut expected = trial.settle(&steps, sizes);
+
+        // Production had other winners when it missed this one.
+        let missed = *all_kernels(&steps, &[0]).difference(&expected).last().unwrap();
+        let (kernel, values) = ("kernel".to_owned(), [("key".into(), missed.to_string())].into());
+        let facts = trial.profile.about(ProfileKey::all_of(&manifest()).remove(0));
+        facts.misses.insert(Missed { function: kernel.clone(), kernel, values });
+        expected.insert(missed);
+        assert_eq!(trial.kernels(), expected, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_real_device_measures_each_race_once_and_is_never_replayed() {
+    let steps = draw_program(3, 2);
+    let trial = Trial { range: Some("n=1..5"), is_real: true, jobs: 4, ..Trial::of(&steps) };
+    let findings = trial.record();
+    assert!(trial.starts() == 5 && !findings.shared.is_empty());
+    let log = trial.launcher.log.lock().unwrap();
+    assert_eq!(log.keys().filter(|start| start.ends_with("[])")).count(), 1, "{log:?}");
+}
+
+#[test]
+fn a_program_that_never_repeats_itself_is_cut_off_with_a_warning() {
+    let mut trial = Trial::of(&draw_program(1, 1));
+    trial.launcher.never_repeats = true;
+    trial.record();
+    let limit = Signs { has_open_race: true, ..Signs::default() }.max_replays(1, 0);
+    assert!((limit..limit + 20).contains(&trial.starts()), "{}", trial.starts());
+    assert!(trial.warnings.lock().unwrap()[0].contains("still launched new kernels"));
+}
+
+#[test]
+fn the_number_of_jobs_changes_no_run() {
+    for seed in 0..4 {
+        let steps = draw_program(seed, 3);
+        let [alone, together] = [1, 7].map(|jobs| {
+            let trial = Trial {
+                range: Some("n=1..6"),
+                is_server: seed % 2 == 1,
+                jobs,
+                ..Trial::of(&steps)
+            };
+            (trial.kernels(), trial.launcher.log.into_inner().unwrap())
+        });
+        assert!(alone == together, "seed {seed}");
+    }
+}

@@ -1,0 +1,144 @@
+//! How `cubecl-cuda` files kernels. The layout of their code differs between versions.
+
+use crate::cubecl::names::{cache_key, cbor, kernel_name};
+use crate::version::{self, backend::cuda::Entry};
+use cubecl_environment::persistence::Namespace;
+use cubecl_server::compiler::KernelCacheKey;
+use frozen_kernels_bundle::DriverVersion;
+use frozen_kernels_bundle::Key;
+use frozen_kernels_bundle::cuda::Arch;
+use frozen_kernels_link::backend::cuda::{CudaCodec, stand_in};
+use frozen_kernels_link::backend::{Codec, Compiled, Measured, Table};
+use serde::{Deserialize, Serialize};
+use std::ffi::CString;
+use std::io::Write;
+use std::path::Path;
+
+/// The C++ compiler moves entries between keys, and panics if one is not there, so it cannot work
+/// with placeholders.
+const CPP_OBJECTION: &str = "it is built with CubeCL's `cuda-cpp` feature, whose kernels cannot be \
+    frozen. Build it with `cuda` alone";
+
+/// The first byte of a CBOR map is this plus the number of its fields.
+const MAP: u8 = 0xa0;
+
+/// An entry without its code.
+#[derive(Serialize, Deserialize)]
+struct Launch {
+    entrypoint_name: String,
+    shared_mem_bytes: usize,
+    io: ciborium::Value,
+}
+
+/// Tells the stand-in driver, if this is it, what the driver API cannot.
+pub fn introduce(own_folder: Option<&Path>) {
+    if let Some(folder) = own_folder {
+        stand_in::name_own_folder(folder);
+    }
+    // Otherwise one card's launches would be skipped while another card tunes.
+    if version::MARKS_BENCHMARKS_BY_THREAD || stand_in::card_count() <= Some(1) {
+        stand_in::point_out_benchmarks(crate::cubecl::benchmarks::probe);
+    }
+}
+
+/// The architecture and compiler in `cuda/<version>/ptx_sm86-llvm-ptx87`.
+fn fingerprint(namespace: &str) -> Option<(Arch, &str)> {
+    let (_version, fingerprint) = namespace.strip_prefix("cuda/")?.split_once("/ptx_")?;
+    let mut parts = fingerprint.split('-');
+    Some((parts.next()?.parse().ok()?, parts.next()?))
+}
+
+pub struct Cuda;
+
+impl CudaCodec for Cuda {
+    /// The LLVM compiler writes the newest PTX that the driver loads.
+    fn namespace(&self, arch: Arch, driver: DriverVersion) -> String {
+        let ptx = driver.newest_ptx().map(|ptx| format!("-ptx{}", ptx.0)).unwrap_or_default();
+        Namespace::scoped("cuda", format!("ptx_sm{}-llvm{ptx}", arch.number())).to_string()
+    }
+
+    fn arch_of(&self, namespace: &str) -> Option<Arch> {
+        let (arch, compiler) = fingerprint(namespace)?;
+        (compiler == "llvm").then_some(arch)
+    }
+
+    fn entry_point(&self, launch: &[u8]) -> Option<CString> {
+        CString::new(ciborium::from_reader::<Launch, _>(launch).ok()?.entrypoint_name).ok()
+    }
+}
+
+impl Codec for Cuda {
+    fn owns(&self, namespace: &str) -> bool {
+        self.arch_of(namespace).is_some()
+    }
+
+    fn objection(&self, namespace: &str) -> Option<&'static str> {
+        (fingerprint(namespace)?.1 == "cpp").then_some(CPP_OBJECTION)
+    }
+
+    fn measured(&self, namespace: &str) -> Option<Measured> {
+        let (runtime, measured) = version::measured(namespace)?;
+        (runtime == "cuda").then_some(measured)
+    }
+
+    fn at_ordinal(&self, namespace: &str, ordinal: usize) -> Option<String> {
+        self.measured(namespace).and_then(|_| version::at_ordinal(namespace, ordinal))
+    }
+
+    fn key(&self, _: &Table, key: Key) -> Vec<u8> {
+        cbor(&cache_key(key))
+    }
+
+    fn read(&self, table: &Table, key: &[u8], value: &[u8]) -> Option<Compiled> {
+        let key: KernelCacheKey = ciborium::from_reader(key).ok()?;
+        let mut entry: Entry = ciborium::from_reader(value).ok()?;
+        let machine = entry.take_cubin();
+        let Entry { entrypoint_name, shared_mem_bytes, ptx, io, .. } = entry;
+        let ptx = ptx.iter().map(|c| c.to_ne_bytes()[0]);
+        Some(Compiled {
+            table: table.clone(),
+            key: key.id.into(),
+            name: kernel_name(&entrypoint_name),
+            entry_point: entrypoint_name.clone(),
+            launch: cbor(&Launch { entrypoint_name, shared_mem_bytes, io }),
+            portable: ptx.take_while(|&byte| byte != 0).collect(),
+            machine,
+        })
+    }
+
+    fn room(&self, launch: usize, code: usize) -> usize {
+        256 + launch + Entry::MOST_FOR_A_BYTE * code
+    }
+
+    /// The code is written by hand, as it is most of the link time.
+    fn write(&self, launch: &[u8], code: &[u8], mut out: &mut [u8]) -> Option<()> {
+        out.write_all(&[MAP + Entry::FIELDS]).ok()?;
+        out.write_all(launch.strip_prefix(&[MAP + 3])?).ok()?;
+        Entry::write_code(code, out)
+    }
+
+    fn write_nothing(&self, out: &mut [u8]) -> Option<()> {
+        let io = ciborium::Value::Null;
+        let launch = Launch { entrypoint_name: String::new(), shared_mem_bytes: 0, io };
+        self.write(&cbor(&launch), &[], out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_of_an_image_reaches_the_driver() {
+        let (entrypoint_name, io) = ("k_0123abcd".into(), ciborium::Value::Null);
+        let launch = cbor(&Launch { entrypoint_name, shared_mem_bytes: 4096, io });
+        let code = Vec::from_iter((0..=255).cycle().take(70_000));
+        let mut out = vec![0; Cuda.room(launch.len(), code.len())];
+        Cuda.write(&launch, &code, &mut out).unwrap();
+
+        let entry: Entry = ciborium::from_reader(&out[..]).unwrap();
+        assert_eq!(entry.first_loaded(), [&code[..], &[0]].concat());
+        assert_eq!((&*entry.entrypoint_name, entry.shared_mem_bytes), ("k_0123abcd", 4096));
+        assert!(Cuda.write(&launch, &code, &mut out[..500]).is_none());
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::io::Result<()> {
+    frozen_kernels_adapter::write_sources()
+}

@@ -1,1 +1,0 @@
-../../src/builder.rs
