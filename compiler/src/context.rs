@@ -67,6 +67,11 @@ impl<'a> Context<'a> {
             .map_err(Error::io("create a folder in", self.scratch()))
     }
 
+    /// How many drivers may run side by side. Others would spoil the timings of a real device.
+    pub fn threads_for(&self, has_real_device: bool) -> usize {
+        if has_real_device { 1 } else { self.slots.count }
+    }
+
     pub fn warn(&self, warning: impl Into<String>) {
         (self.progress)(Progress::Warning(warning.into()));
     }

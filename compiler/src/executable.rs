@@ -44,10 +44,7 @@ pub fn code_of(file: &Path) -> Option<Key> {
 }
 
 fn hash_code(file: &Path) -> Option<Key> {
-    let mut bytes = std::fs::read(file).ok()?;
-    if let Some(fields) = embedded::mark_fields_in(&bytes) {
-        bytes[fields].fill(0);
-    }
+    let bytes = embedded::unmarked(file).ok()?;
     let header = FileHeader64::<Endianness>::parse(&*bytes).ok()?;
     let endian = header.endian().ok()?;
     let (sections, mut hash) = (header.sections(endian, &*bytes).ok()?, Xxh3::new());

@@ -31,7 +31,7 @@ pub trait CardGroup {
     fn witnesses(&self) -> Vec<RecordAs>;
 
     /// The first card of each kind, where kinds differ in their SM count or in one of `reads`.
-    fn distinct_cards(&self, reads: &Reads) -> Vec<RecordAs>;
+    fn distinct_cards(&self, reads: &Reads, left_out: Vec<usize>) -> Vec<RecordAs>;
 
     /// The cards that the recording as `card` stands for, given the places of all untuned recordings.
     fn nearest_to(&self, card: usize, recorded: &[usize]) -> CardSet;

@@ -60,13 +60,19 @@ impl Finished {
     pub fn as_recorded(kernel: &Kernel) -> Result<Self, Error> {
         let recompressed = |code: Vec<u8>| Blob::compress(&code, Effort::Best);
         let portable = kernel.portable.blob.decompress().and_then(recompressed);
-        Ok(Self {
-            portable: portable.map_err(Error::bundle(kernel.name.as_ref()))?,
+        let portable = portable.map_err(Error::bundle(kernel.name.as_ref()))?;
+        Ok(Self { portable, ..Self::already(kernel) })
+    }
+
+    /// The code of a kernel that is in its shipped form.
+    pub fn already(kernel: &Kernel) -> Self {
+        Self {
+            portable: kernel.portable.blob.clone(),
             machine: kernel.machine.clone(),
             resources: kernel.resources,
             refusal: None,
             assembly_time: Duration::ZERO,
-        })
+        }
     }
 }
 

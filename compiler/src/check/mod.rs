@@ -89,8 +89,7 @@ pub fn check(
         Ok(runs)
     };
 
-    // Runs side by side would spoil a real device's timings.
-    let threads = if drivers.iter().any(|it| it.is_real()) { 1 } else { context.slots.count };
+    let threads = context.threads_for(drivers.iter().any(|it| it.is_real()));
     let mut runs = Vec::new();
     // The workloads run in order, since one may read what another writes.
     for workload in workloads {
@@ -106,7 +105,7 @@ pub fn check(
     Ok(Checked::of(runs, gate))
 }
 
-/// Where a workload has more values than there are draws, each gets one seed, and another than the last.
+/// If a workload has more points than `--draws`, the n-th that is drawn runs once, with seed n.
 fn cases<'a>(
     workload: &'a Workload,
     driver: &'a dyn Driver,

@@ -22,14 +22,9 @@ pub struct Meter<'a> {
     runs: u64,
     /// The fewest runs that each recording still needs, by its spool.
     runs_left: HashMap<PathBuf, u64>,
-    modules: Count,
+    modules_found: u64,
+    modules_done: u64,
     kernels: HashSet<Key>,
-}
-
-#[derive(Default)]
-struct Count {
-    done: u64,
-    all: u64,
 }
 
 impl<'a> Meter<'a> {
@@ -41,8 +36,8 @@ impl<'a> Meter<'a> {
         bar.set_prefix("Freezing");
         bar.enable_steady_tick(Duration::from_millis(200));
         let (said, runs_left, kernels) = (HashSet::new(), HashMap::new(), HashSet::new());
-        let (last_line, modules) = (Instant::now(), Count::default());
-        Self { output, bar, said, last_line, runs: 0, runs_left, modules, kernels }
+        let (last_line, [runs, modules_found, modules_done]) = (Instant::now(), [0; 3]);
+        Self { output, bar, said, last_line, runs, runs_left, modules_found, modules_done, kernels }
     }
 
     pub fn show(&mut self, progress: Progress) {
@@ -69,37 +64,38 @@ impl<'a> Meter<'a> {
                     self.status("Finished", &self.summary());
                 }
             }
-            Progress::Found(modules) => self.modules.all = modules,
+            Progress::Found(modules) => self.modules_found = modules,
             Progress::Assembled(kernel) => {
-                self.modules.done += 1;
+                self.modules_done += 1;
                 if self.output.verbose {
                     self.status("Compiled", &kernel);
-                } else if self.bar.is_hidden() && self.modules.done.is_multiple_of(50) {
-                    self.status("Compiled", &count(self.modules.done, "kernel"));
+                } else if self.bar.is_hidden() && self.modules_done.is_multiple_of(50) {
+                    self.status("Compiled", &count(self.modules_done, "kernel"));
                 }
             }
         }
-        let Count { done, all } = self.steps();
+        let (done, all) = self.steps();
         self.bar.set_length(all);
         self.bar.set_position(done);
         self.bar.set_message(self.summary());
     }
 
-    fn steps(&self) -> Count {
+    /// The steps that are done, and all that are known.
+    fn steps(&self) -> (u64, u64) {
         let runs = self.runs + self.runs_left.values().sum::<u64>();
-        Count { done: self.runs + self.modules.done, all: runs + self.modules.all }
+        (self.runs + self.modules_done, runs + self.modules_found)
     }
 
     /// The estimate takes the steps to come for as slow as those so far.
     fn summary(&self) -> String {
-        let Count { done, all } = self.steps();
+        let (done, all) = self.steps();
         let left = self.bar.elapsed().mul_f64(all.saturating_sub(done) as f64 / done.max(1) as f64);
         format!(
             "{}, {} or more to go; {} found, {} compiled; about {} left",
             count(self.runs, "run"),
             self.runs_left.values().sum::<u64>(),
             count(self.kernels.len() as u64, "kernel"),
-            self.modules.done,
+            self.modules_done,
             HumanDuration(left),
         )
     }

@@ -12,7 +12,6 @@ use frozen_kernels_bundle::matching::Fit;
 use frozen_kernels_bundle::{Bundle, Device, EXTENSION, Kind, Manifest, Tuning, slug};
 use frozen_kernels_host::find;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 pub struct Earlier {
     pub path: PathBuf,
@@ -62,17 +61,10 @@ impl Earlier {
         let Ok(fit) = Fit::of(&self.bundle, &device) else { return Ok(()) };
         for &key in findings.builds.get(&manifest.build).into_iter().flat_map(|it| &it.loaded) {
             let Some(mut kernel) = fit.whole_kernel(key) else { continue };
-            if let (machine @ Some(_), resources) = (kernel.machine.take(), kernel.resources.take())
-            {
-                let (portable, assembly_time) = (kernel.portable.blob.clone(), Duration::ZERO);
-                modules.take_over(Finished {
-                    portable,
-                    machine,
-                    resources,
-                    refusal: None,
-                    assembly_time,
-                });
+            if kernel.machine.is_some() {
+                modules.take_over(Finished::already(&kernel));
             }
+            (kernel.machine, kernel.resources) = (None, None);
             spool.put(&manifest, key, kernel)?;
         }
         Ok(())

@@ -100,7 +100,8 @@ impl Freeze<'_> {
         while made < recordings.len() {
             let waiting = Vec::from_iter(made..recordings.len());
             let record = |&n: &usize| context.stop_unless(self.record(&recordings[n], n == 0));
-            let record_waiting = || in_parallel(context.slots.count, &waiting, record).map(drop);
+            let threads = context.threads_for(recordings.iter().any(|it| it.driver.is_real()));
+            let record_waiting = || in_parallel(threads, &waiting, record).map(drop);
             self.modules.assemble_during(&|| self.to_assemble(recordings), record_waiting)?;
             made = recordings.len();
             for target in 0..self.targets.len() {

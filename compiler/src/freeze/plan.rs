@@ -26,10 +26,10 @@ pub fn next(cards: &dyn CardGroup, recordings: &[&Recording]) -> Vec<RecordAs> {
         [first] if may_stand_for_all && launch_alike(first, &witnesses) => return Vec::new(),
         _ => {}
     }
-    // In an architecture, a tuned recording does not stand for the other cards of its kind.
-    let recorded = if cards.is_architecture() { &untuned } else { recordings };
-    let mut next = cards.distinct_cards(&reads);
-    next.retain(|next| recorded.iter().all(|recording| recording.card != next.card));
+    // A tuned recording serves only its own card, which an architecture also records untuned.
+    let tuned = with_role(Role::Tuned).into_iter().filter(|_| !cards.is_architecture());
+    let mut next = cards.distinct_cards(&reads, tuned.map(|it| it.card).collect());
+    next.retain(|next| untuned.iter().all(|recording| recording.card != next.card));
     next
 }
 

@@ -3,12 +3,13 @@
 //! It applies to the recordings whose winners are real: those of a card that a profile has winners
 //! for, and that of an attached device. Such a recording ships
 //!
-//! - the kernels that its runs launch once every known winner is in place, with the replays of the
-//!   races that are still open, and
-//! - the kernels that the profile says production missed.
+//! - the kernels that its runs load once every known winner is in place, with the replays of the
+//!   races that have no known winner, and
+//! - those that the profile says production missed, if a run has compiled them.
 //!
-//! The other cards of a target keep everything. A Radeon's family does not get a bundle beside those
-//! of the profile's cards.
+//! Nothing else is pruned: not a target's other cards, not the recording that serves all cards of an
+//! architecture, and not a bundle that is appended to. A Radeon's family gets no bundle beside
+//! those of the profile's cards.
 
 use super::findings::Findings;
 use super::options::FreezeOptions;
@@ -17,10 +18,11 @@ use crate::Error;
 use crate::backend::{RecordAs, Role, Target};
 use crate::profile::coverage::Fate;
 use crate::profile::races::Races;
+use crate::project::vary::Values;
 use frozen_kernels_bundle::Tuning;
 use frozen_kernels_bundle::profile::Profile;
 
-/// Fails if pruning is asked for, and a target has no source of real winners.
+/// Fails if pruning is asked for with no profile, unless all targets are attached devices.
 pub fn check(options: &FreezeOptions, targets: &[Target]) -> Result<(), Error> {
     let are_attached = targets.iter().all(|target| matches!(target, Target::Attached(_)));
     if options.prune && !are_attached && options.profiles.is_empty() {
@@ -42,20 +44,21 @@ pub fn drop_unneeded(options: &FreezeOptions, target: &Target, recordings: &mut 
     }
 }
 
-/// Whether production must probe this throughput, because the profile lacks it. A run whose kernels
-/// are dropped must then leave the probe to one whose kernels are kept.
+/// Whether production must measure this throughput of its card, because the profile lacks it. A
+/// discarded run's figure is then not reused, or the kernels that measure it would be pruned.
 pub fn needs_probe(throughput: &Tuning, races: &Races, profile: &Profile) -> bool {
     races.throughputs(profile).iter().all(|shipped| shipped.key() != throughput.key())
 }
 
 /// Prepares a second pass on a real device, which has the winners of the first and an empty driver cache.
-pub fn forget_the_races(recording: &Recording, findings: &mut Findings) {
-    findings.coverage.clear();
+/// Gives the values that brought kernels, which that pass must run too.
+pub fn prepare_second_pass(recording: &Recording, findings: &mut Findings) -> Vec<Values> {
     for (build, recorded) in &mut findings.builds {
         let _ = std::fs::remove_dir_all(recording.spool.cache.driver_dir(build));
         recorded.loaded.clear();
         recorded.rejected.clear();
     }
+    findings.coverage.drain(..).flat_map(|range| range.fruitful).collect()
 }
 
 pub fn choose_what_is_kept(findings: &mut Findings, misses: &[Fate]) {

@@ -1,4 +1,7 @@
-//! How a run is started: its folder, its command, its driver, and what is read once it has ended.
+//! How a run is started.
+//!
+//! It gets a folder with a *session*: the request to the runtime, and later each process's report.
+//! [`Driver::prepare`](backend::Driver::prepare) puts the stand-in under its command, and a server gets a free port.
 
 use super::cache_guard::{self, CacheGuard};
 use super::group::Group;
@@ -94,7 +97,8 @@ impl<'a> ProcessLauncher<'a> {
         Ok(command)
     }
 
-    /// Apart from `run`, the program gets a process group of its own, of which nothing survives the call.
+    /// `freeze-kernels run` starts a program in the foreground, unless it is a server. Any other
+    /// gets a [`Group`] of processes, of which nothing survives this call.
     fn start_and_wait(
         &self,
         mut command: Command,

@@ -1,6 +1,6 @@
 //! The one place that tries a run again, for a freeze and for `check` alike.
 
-use super::{Launcher, Purpose, RunResult, RunSpec};
+use super::{Launcher, Purpose, RunResult, RunSpec, Tunings};
 use crate::Error;
 use crate::backend::Effort;
 use crate::context::{Context, Progress};
@@ -14,14 +14,14 @@ const RACED: &str = "one run compiled a kernel that overwrites another input tha
 enum Reason {
     /// The runtime says that it hangs. A recording gets further each time, as its work is kept.
     Hung,
-    /// A tape or a brief effort did not do.
+    /// A cheap replay failed, or read other results than its tape holds.
     NeedsFullEffort,
     /// It failed after reading what the stand-in had no budget to compute.
     NeedsMoreBudget,
-    /// It failed after a timing, perhaps for want of a folder that it made in the user's cache.
-    NeedsPrivateCache,
     /// It failed beside other jobs, which can collide on a file, or was killed, as when memory runs out.
     NeedsToRunAlone,
+    /// It failed after a timing, perhaps for want of a folder that it made in the user's cache.
+    NeedsPrivateCache,
     /// It missed a kernel in a check, because CubeCL's threads raced for a tensor or its own tuner
     /// took a detour. A kernel that the workload lacks is missed in every try.
     MayHaveMissedByChance,
@@ -45,15 +45,15 @@ fn reasons(result: &RunResult, spec: &RunSpec, had_company: bool) -> Vec<Reason>
     let may_be_chance = has_failed && !result.ran_out_of_time() && result.hang.is_none();
     let tape_misfits = trace.untaped && effort == Effort::Taped;
     let is_good_check = !has_failed && matches!(spec.purpose, Purpose::Check);
-    let took_a_detour =
+    let own_tuner_missed =
         || !spec.simulation.draws_variants && trace.timed && result.report().jit > 0;
     let reasons = [
         (Reason::Hung, result.hang.is_some()),
         (Reason::NeedsFullEffort, !spec.fallbacks.is_empty() && (has_failed || tape_misfits)),
         (Reason::NeedsMoreBudget, has_failed && effort.raised(&trace.execution).is_some()),
-        (Reason::NeedsPrivateCache, may_be_chance && trace.timed),
         (Reason::NeedsToRunAlone, may_be_chance && (had_company || result.was_killed())),
-        (Reason::MayHaveMissedByChance, is_good_check && (has_raced(result) || took_a_detour())),
+        (Reason::NeedsPrivateCache, may_be_chance && trace.timed),
+        (Reason::MayHaveMissedByChance, is_good_check && (has_raced(result) || own_tuner_missed())),
     ];
     reasons.into_iter().filter_map(|(reason, holds)| holds.then_some(reason)).collect()
 }
@@ -63,7 +63,7 @@ fn has_raced(result: &RunResult) -> bool {
 }
 
 /// Runs the program in one of the context's slots, until no reason for another try is left. `spec`
-/// keeps the effort that it took.
+/// keeps the effort that it took, and may lose all values but the first.
 pub fn run(
     launcher: &dyn Launcher,
     context: &Context,
@@ -71,7 +71,7 @@ pub fn run(
 ) -> Result<RunResult, Error> {
     let mut slot = context.slots.take();
     let (mut tried, mut hang, mut raced) = (Vec::new(), None, false);
-    let mut result = launcher.run(spec)?;
+    let (mut result, mut measured_before_a_hang) = (launcher.run(spec)?, Tunings::new());
     loop {
         let is_left =
             |it: &Reason| tried.iter().filter(|&past| past == it).count() < it.most_retries();
@@ -81,8 +81,12 @@ pub fn run(
         match reason {
             Reason::Hung => {
                 hang = result.hang.clone();
-                if let Purpose::Record { tunings, .. } = &mut spec.purpose {
+                if spec.values.len() > 1 {
+                    // Nothing tells which of its values a server has measured for.
+                    spec.values.truncate(1);
+                } else if let Purpose::Record { tunings, .. } = &mut spec.purpose {
                     tunings.extend(result.measured.clone());
+                    measured_before_a_hang.extend(result.measured.clone());
                 }
             }
             Reason::NeedsFullEffort => {
@@ -92,7 +96,7 @@ pub fn run(
                 let effort = &mut spec.simulation.effort;
                 *effort = effort.raised(&result.trace.execution).unwrap_or(*effort);
             }
-            Reason::NeedsPrivateCache => {}
+            Reason::NeedsPrivateCache => spec.has_private_cache = true,
             Reason::NeedsToRunAlone => {
                 if result.was_killed() {
                     context.slots.halve();
@@ -108,7 +112,6 @@ pub fn run(
                 (raced, spec.is_first) = (raced || has_raced(&result), false)
             }
         }
-        spec.has_private_cache = reason == Reason::NeedsPrivateCache;
 
         // The program's own failure says more than that a retry took too long, or failed otherwise.
         use Reason::{NeedsMoreBudget, NeedsPrivateCache, NeedsToRunAlone};
@@ -117,13 +120,10 @@ pub fn run(
             Err(Error::TimedOut { .. }) if keeps_failure => break,
             Ok(again) if keeps_failure && again.ran_out_of_time() => break,
             Ok(again) if reason == NeedsPrivateCache && !again.status.success() => {}
-            Ok(mut again) if reason == Reason::Hung => {
-                again.measured.append(&mut result.measured);
-                result = again;
-            }
             again => result = again?,
         }
     }
+    result.measured.append(&mut measured_before_a_hang);
     if tried.contains(&Reason::NeedsMoreBudget) {
         let budget = spec.simulation.effort.budget();
         result.trace.execution.raised_to = budget.map(|it| it.work.max(it.memory));
@@ -134,3 +134,6 @@ pub fn run(
     result.warnings.extend((raced && result.report().jit == 0).then(|| RACED.into()));
     Ok(result)
 }
+
+#[cfg(test)]
+mod tests;

@@ -41,7 +41,7 @@ impl Races {
     }
 
     /// Settles a race that was just run, if the profile's winner ran in it. A winner that could not
-    /// run for one shape is not taken for another, since production would use it for both.
+    /// run for the first shape is not taken for a later one, since production would use it for both.
     pub fn settle(&mut self, profile: &Profile, manifest: &Manifest, tuning: &Tuning) {
         let Verdict::Race { viable, .. } = &tuning.verdict else { return };
         let Some((key, race)) = name(manifest, tuning) else { return };

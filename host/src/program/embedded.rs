@@ -11,10 +11,11 @@
 
 use crate::system::shared_file;
 use frozen_kernels_bundle::{Bundle, Digest, EXTENSION, Error, Key};
+use memmap2::{MmapMut, MmapOptions};
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -64,7 +65,7 @@ fn key_of(index: &[u8]) -> Key {
 }
 
 /// The place of the mark's fields, which are all that embedding changes within the program itself.
-pub fn mark_fields_in(bytes: &[u8]) -> Option<Range<usize>> {
+fn mark_fields_in(bytes: &[u8]) -> Option<Range<usize>> {
     // Reversed, so that a program that can search does not hold the magic twice.
     const REVERSED: [u8; 16] = u128::from_le_bytes(MAGIC).to_be_bytes();
     let magic = u128::from_be_bytes(std::hint::black_box(REVERSED)).to_le_bytes();
@@ -72,9 +73,24 @@ pub fn mark_fields_in(bytes: &[u8]) -> Option<Range<usize>> {
     Some(start..start + FIELDS_LEN).filter(|fields| fields.end <= bytes.len())
 }
 
+/// A private view of a program's file. It can have hundreds of megabytes, of which few are read.
+fn map(path: &Path) -> io::Result<MmapMut> {
+    // SAFETY: we and Cargo replace a program with a new file, and never write into the old one.
+    unsafe { MmapOptions::new().map_copy(&File::open(path)?) }
+}
+
+/// The bytes of a program, with its mark as the linker left it.
+pub fn unmarked(path: &Path) -> io::Result<impl Deref<Target = [u8]> + use<>> {
+    let mut bytes = map(path)?;
+    if let Some(fields) = mark_fields_in(&bytes) {
+        bytes[fields].fill(0);
+    }
+    Ok(bytes)
+}
+
 /// A program's file, with the place of its mark.
 pub struct Carrier {
-    bytes: Vec<u8>,
+    bytes: MmapMut,
     fields_at: usize,
 }
 
@@ -85,7 +101,7 @@ impl Carrier {
         if !path.is_file() || File::open(path)?.read(&mut start)? < 4 || start != *b"\x7fELF" {
             return Ok(None);
         }
-        let bytes = fs::read(path)?;
+        let bytes = map(path)?;
         Ok(mark_fields_in(&bytes).map(|fields| Self { bytes, fields_at: fields.start }))
     }
 
@@ -106,11 +122,11 @@ impl Carrier {
     }
 
     /// The program with `files` in place of what it held, and without what followed that.
-    pub fn holding(mut self, files: &BTreeMap<String, Vec<u8>>) -> Vec<u8> {
+    pub fn holding(self, files: &BTreeMap<String, Vec<u8>>) -> Vec<u8> {
+        let (mut bytes, fields_at) = (self.bytes.to_vec(), self.fields_at);
         if let Some(mark) = self.mark().filter(|mark| self.is_whole(mark)) {
-            self.bytes.truncate(mark.start as usize);
+            bytes.truncate(mark.start as usize);
         }
-        let Self { mut bytes, fields_at } = self;
         let start = bytes.len() as u64;
         let mut append = |part: &[u8]| {
             bytes.extend(part);

@@ -66,9 +66,12 @@ impl CardGroup for Cards {
         WITNESS_SMS.map(witness).into()
     }
 
-    fn distinct_cards(&self, reads: &Reads) -> Vec<RecordAs> {
-        let cards = self.distinct(0..self.cards.len(), reads).into_iter();
-        cards.map(|card| record_as(self, card, Role::Untuned)).collect()
+    fn distinct_cards(&self, reads: &Reads, left_out: Vec<usize>) -> Vec<RecordAs> {
+        let cards = (0..self.cards.len()).filter(|card| !left_out.contains(card));
+        self.distinct(cards, reads)
+            .into_iter()
+            .map(|card| record_as(self, card, Role::Untuned))
+            .collect()
     }
 
     /// A card goes with the recording that is most like it among those with its SM count. In an

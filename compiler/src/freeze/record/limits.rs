@@ -1,20 +1,24 @@
 //! When recording stops.
 //!
-//! A workload is recorded in three phases, and each ends by a rule in this file:
+//! A workload is recorded in three phases:
 //!
-//! 1. *First runs* try the points of its ranges. A workload without a range has one point.
+//! 1. *First runs* try the points of its ranges: all of them, or else the landmarks of each range and
+//!    then random points, until enough in a row bring no new kernel or race.
 //! 2. *Turns* go on until each candidate has won each race that came up beside new kernels.
-//! 3. *Draws* pick a point, winners and timings by a seed, until enough in a row bring nothing new.
-//!    One that does bring something new gets turns for its new races.
+//! 3. *Draws* pick a point, winners and timings by a seed, until enough in a row bring no new kernel.
+//!    One that does bring a kernel gets turns for its new races.
 //!
 //! Turns and draws are *replays*. A real device has none, since its own winners are shipped. Nor has
-//! a workload whose first runs launch only what the bundle that is appended to holds.
+//! a workload whose first runs launch only kernels that `--append` finds in the earlier bundle.
+//!
+//! All workloads are recorded once more in two cases. A real device does so for [`prune`](crate::freeze::prune).
+//! The stand-in does so without the profile if a kernel that it missed is absent, until none is.
 
 /// A workload with up to this many points is run at every one.
 pub const MAX_POINTS_TRIED_WHOLE: u64 = 1024;
-/// A larger one is run at drawn points, until this many in a row have brought nothing new.
+/// A larger one is run at random points, until this many in a row have brought nothing new.
 pub const QUIET_POINTS: u64 = 256;
-/// That search ends with a warning after this many drawn points.
+/// That search ends with a warning after this many random points.
 pub const MAX_DRAWN_POINTS: u64 = 4096;
 
 /// A run with this many kernels may have used up a time limit of its own in compiling them.
@@ -30,13 +34,13 @@ pub struct Signs {
     pub has_settled_race: bool,
     /// The program reads the device's clock outside CubeCL's tuner.
     pub times_itself: bool,
-    /// A run had [`MANY_KERNELS`]. With those ready, it may get as far as a tuner of its own.
+    /// A run had [`MANY_KERNELS`], so one that finds them compiled may launch more.
     pub has_many_kernels: bool,
 }
 
 impl Signs {
     /// How many draws in a row must bring nothing new, for a workload that was run at so many points.
-    pub fn quiet_draws(&self, points: usize) -> u32 {
+    pub fn quiet_draws_needed(&self, points: usize) -> u32 {
         let for_one_point = if self.has_open_race {
             32
         } else if self.has_settled_race || self.times_itself {
@@ -47,9 +51,15 @@ impl Signs {
         for_one_point * points.min(4) as u32
     }
 
+    /// Whether a replay that fails only ends the workload. Without an open race replays are a
+    /// precaution, and some programs cannot run twice.
+    pub fn may_give_up_replays(&self) -> bool {
+        !self.has_open_race
+    }
+
     /// The most replays of a workload whose first runs call for so many turns. A program whose
     /// kernels never repeat would otherwise be replayed for ever.
     pub fn max_replays(&self, points: usize, first_turns: u32) -> u32 {
-        4 * first_turns + 32 * self.quiet_draws(points)
+        4 * first_turns + 32 * self.quiet_draws_needed(points)
     }
 }

@@ -69,17 +69,17 @@ impl Recorder<'_> {
         }
         self.run_workloads(rules, &mut findings, &|| false)?;
         if rules.prunes && rules.is_real {
-            prune::forget_the_races(recording, &mut findings);
-            self.run_workloads(rules, &mut findings, &|| false)?;
+            let start_from = &prune::prepare_second_pass(recording, &mut findings);
+            self.run_workloads(Rules { start_from, ..rules }, &mut findings, &|| false)?;
         }
 
         // Production also misses kernels that prepare a race, and those of winners that a later run has
         // displaced. No workload could bring those back, so they are sought under other winners.
         let has_all = || !recording.fates_of_misses(rules.profile).contains(&Fate::Missing);
         if !rules.is_real && !findings.races.settled.is_empty() && !has_all() {
-            let mut aside = Findings { shared: findings.shared.clone(), ..Findings::default() };
+            let mut discarded = Findings { shared: findings.shared.clone(), ..Findings::default() };
             let rules = Rules { profile: no_profile, appends: false, ..rules };
-            self.run_workloads(rules, &mut aside, &has_all)?;
+            self.run_workloads(rules, &mut discarded, &has_all)?;
         }
         if rules.prunes {
             prune::choose_what_is_kept(&mut findings, &recording.fates_of_misses(rules.profile));
@@ -98,9 +98,9 @@ impl Recorder<'_> {
             let (space, driver) = (&workload.space()?, &*self.recording.driver);
             (self.context.progress)(Progress::Recording(workload.label_on(driver)));
             let mut schedule = Schedule::new(workload, space, rules, findings);
-            let followed = self.follow(&mut schedule, is_done);
-            self.expect(0);
-            followed?;
+            let ended = self.run_schedule(&mut schedule, is_done);
+            self.report_runs_left(0);
+            ended?;
             if schedule.signs.times_itself {
                 self.context.warn(UNEXPLORED);
             }
@@ -110,30 +110,25 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    fn follow(&self, schedule: &mut Schedule, is_done: &dyn Fn() -> bool) -> Result<(), Error> {
+    fn run_schedule(
+        &self,
+        schedule: &mut Schedule,
+        is_done: &dyn Fn() -> bool,
+    ) -> Result<(), Error> {
         let mut replaying = BTreeMap::new();
         while let Some(batch) = schedule.next_batch() {
             let planned =
                 batch.iter().filter(|start| start.seed() == 0).map(|start| start.runs.len());
-            self.expect(planned.sum::<usize>() as u64 + schedule.runs_left());
-            let launch = |start: &Start| self.launch(start, schedule, &replaying);
-            let results = match in_parallel(self.context.slots.count, &batch, launch) {
-                // Without a race a replay is only a precaution, and some programs cannot run twice.
-                Err(error)
-                    if error.is_the_programs()
-                        && batch[0].is_replay()
-                        && !schedule.signs.has_open_race =>
-                {
-                    self.context.warn(format!(
-                        "{} failed when it was run again. If it tunes its kernels by itself, the bundle \
-                         may lack some. `freeze-kernels check` will tell",
-                        schedule.workload.label_on(&*self.recording.driver)
-                    ));
-                    return Ok(());
-                }
-                results => results?,
+            self.report_runs_left(planned.sum::<usize>() as u64 + schedule.runs_left());
+            let may_fail = batch[0].is_replay() && schedule.signs.may_give_up_replays();
+            let launch = |start: &Start| match self.launch(start, schedule, &replaying) {
+                Err(error) if may_fail && error.is_the_programs() => Ok(None),
+                result => result.map(Some),
             };
-            for (start, (result, for_replays)) in batch.into_iter().zip(results) {
+            let results = in_parallel(self.context.slots.count, &batch, launch)?;
+            let has_failed = results.iter().any(Option::is_none);
+            for (start, result) in batch.into_iter().zip(results) {
+                let Some((result, for_replays)) = result else { continue };
                 if let [only] = &start.runs[..] {
                     replaying.insert(only.point.clone(), for_replays);
                 }
@@ -142,15 +137,22 @@ impl Recorder<'_> {
                 schedule.note(start, &result);
             }
             replaying.retain(|point, _| schedule.is_fruitful(point));
-            if is_done() {
-                return Ok(());
+            if has_failed {
+                self.context.warn(format!(
+                    "{} failed when it was run again. If it tunes its kernels by itself, the bundle \
+                     may lack some. `freeze-kernels check` will tell",
+                    schedule.workload.label_on(&*self.recording.driver)
+                ));
+            }
+            if has_failed || is_done() {
+                break;
             }
         }
         schedule.shortfall().into_iter().for_each(|warning| self.context.warn(warning));
         Ok(())
     }
 
-    fn expect(&self, runs: u64) {
+    fn report_runs_left(&self, runs: u64) {
         let spool = self.recording.spool.dir().to_owned();
         (self.context.progress)(Progress::Expecting { spool, runs });
     }
@@ -168,16 +170,16 @@ impl Recorder<'_> {
     ) -> Result<(RunResult, Replaying), Error> {
         let (Recording { driver, spool, earlier, .. }, effort) =
             (self.recording, self.options.execute);
-        let is_alone = start.runs.len() == 1;
+        let is_single_run = start.runs.len() == 1;
         let Replaying { tape, mut efforts } = if start.is_replay() {
             (self.context.progress)(Progress::Replaying(schedule.workload.label_on(&**driver)));
             match known.get(&start.runs[0].point) {
-                Some(known) if is_alone => known.clone(),
+                Some(known) if is_single_run => known.clone(),
                 _ => Replaying { tape: None, efforts: effort.after_a_brief_try() },
             }
         } else {
             let takes_a_tape =
-                is_alone && driver.stand_in_version().is_some() && effort != Effort::None;
+                is_single_run && driver.stand_in_version().is_some() && effort != Effort::None;
             let tape = takes_a_tape.then(|| self.context.new_dir().map(Arc::new)).transpose()?;
             Replaying { tape, efforts: vec![effort] }
         };

@@ -139,7 +139,7 @@ impl<'a> Schedule<'a> {
         if self.rules.is_real || self.fruitful.is_empty() {
             return 0;
         }
-        self.signs.quiet_draws(self.points()).saturating_sub(self.quiet_draws)
+        self.signs.quiet_draws_needed(self.points()).saturating_sub(self.quiet_draws)
     }
 
     /// The fewest runs that are still to be handed out or noted, but for the first runs and turns of
@@ -196,9 +196,9 @@ impl<'a> Schedule<'a> {
             }
             // A probe keeps a start waiting, and launches the same kernels whichever shape asks for it.
             let is_throughput = matches!(tuning.verdict, Verdict::Value(_));
-            let is_lost =
+            let is_measured_again =
                 is_superseded && rules.prunes && prune::needs_probe(tuning, races, rules.profile);
-            if rules.is_real || (is_throughput && !is_lost) {
+            if rules.is_real || (is_throughput && !is_measured_again) {
                 shared.insert(id.clone(), result.clone());
             }
         }

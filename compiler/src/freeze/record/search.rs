@@ -20,7 +20,7 @@ pub struct Search<'a> {
     guided: Dice,
     draws: u64,
     /// The draws since the last point that found something.
-    quiet_draws: u64,
+    quiet_random_points: u64,
     pub tried: Vec<Point>,
     /// The points that found something.
     pub fruitful: Vec<Point>,
@@ -43,7 +43,7 @@ impl<'a> Search<'a> {
             blind: Dice::new(FREEZES_SEED),
             guided: Dice::new("guided"),
             draws: 0,
-            quiet_draws: 0,
+            quiet_random_points: 0,
             tried: Vec::new(),
             fruitful: Vec::new(),
             quiet: 0,
@@ -58,14 +58,14 @@ impl<'a> Search<'a> {
     fn draws_left(&self) -> u64 {
         let untaken = self.space.len() - self.taken.len() as u64;
         QUIET_POINTS
-            .saturating_sub(self.quiet_draws)
+            .saturating_sub(self.quiet_random_points)
             .min(MAX_DRAWN_POINTS - self.draws)
             .min(untaken)
     }
 
     /// Whether it has ended for its limit, while it still found things.
     pub fn was_cut_off(&self) -> bool {
-        self.draws == MAX_DRAWN_POINTS && self.quiet_draws < QUIET_POINTS
+        self.draws == MAX_DRAWN_POINTS && self.quiet_random_points < QUIET_POINTS
     }
 
     /// The next points to try, or none once the search has ended. Each point must be [noted](Self::note) before the next call.
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
             self.fruitful.push(point.clone());
         }
         self.quiet = if has_found { 0 } else { self.quiet + 1 };
-        self.quiet_draws = self.quiet.min(self.draws);
+        self.quiet_random_points = self.quiet.min(self.draws);
         self.tried.push(point);
     }
 }

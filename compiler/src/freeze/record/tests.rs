@@ -22,7 +22,8 @@ use std::num::NonZero;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-const SEEDS: u64 = 12;
+/// The last four give programs in which a turn bypasses a nested race.
+const SEEDS: [u64; 10] = [0, 1, 2, 3, 4, 5, 11, 39, 46, 86];
 
 /// A step of a made-up program. Its kernels differ with the remainder of the program's size by `shapes`.
 #[derive(Clone)]
@@ -320,7 +321,7 @@ fn a_program_without_a_choice_runs_once_for_each_point() {
 
 #[test]
 fn every_kernel_is_found_though_winners_bring_new_races() {
-    for seed in 0..SEEDS {
+    for seed in SEEDS {
         let steps = draw_program(seed, 1);
         let trial = Trial::of(&steps);
         assert_eq!(trial.kernels(), all_kernels(&steps, &[0]), "seed {seed}");
@@ -330,7 +331,7 @@ fn every_kernel_is_found_though_winners_bring_new_races() {
 
 #[test]
 fn every_kernel_is_found_for_every_shape_of_a_range_or_a_server() {
-    for seed in 0..SEEDS {
+    for seed in SEEDS {
         let steps = draw_program(seed, 3);
         let trial = Trial { range: Some("n=1..6"), is_server: seed % 2 == 1, ..Trial::of(&steps) };
         assert_eq!(trial.kernels(), all_kernels(&steps, &[1, 2, 3]), "seed {seed}");
@@ -339,7 +340,7 @@ fn every_kernel_is_found_for_every_shape_of_a_range_or_a_server() {
 
 #[test]
 fn pruning_keeps_the_profiles_winners_and_what_it_missed_under_others() {
-    for seed in 0..SEEDS {
+    for seed in SEEDS {
         let (steps, has_range) = (draw_program(seed, 2), seed % 2 == 1);
         let (range, sizes) =
             if has_range { (Some("n=1..4"), &[0, 1][..]) } else { (None, &[0][..]) };

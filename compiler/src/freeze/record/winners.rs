@@ -8,16 +8,19 @@ use std::sync::Arc;
 
 /// The open races that the runs of one point have met.
 #[derive(Default)]
-pub struct OpenRaces(BTreeMap<TuningId, OpenRace>);
+pub struct OpenRaces {
+    races: BTreeMap<TuningId, OpenRace>,
+    /// Whether a race was met, or a candidate has had its turn, since turns were last planned.
+    has_progressed: bool,
+}
 
 struct OpenRace {
     /// The candidates that ran, of which there is at least one.
     candidates: Vec<u32>,
     /// The candidates that are still to have their turn.
     waiting: Vec<u32>,
-    /// The winners of the last run that came to this race, unless turns have been planned with them.
-    /// Some races come up only if a certain candidate wins an earlier one.
-    reached_by: Option<Arc<Winners>>,
+    /// The winners that lead to this race, since some races come up only after a certain winner.
+    reached_by: Arc<Winners>,
 }
 
 impl OpenRaces {
@@ -30,15 +33,12 @@ impl OpenRaces {
         winners: &Arc<Winners>,
         was_fruitful: bool,
     ) {
-        if !candidates.is_empty() && !self.0.contains_key(id) {
+        if !candidates.is_empty() && !self.races.contains_key(id) {
             let waiting =
                 if was_fruitful && candidates.len() > 1 { candidates.to_vec() } else { Vec::new() };
-            let race = OpenRace {
-                candidates: candidates.to_vec(),
-                waiting,
-                reached_by: Some(winners.clone()),
-            };
-            self.0.insert(id.clone(), race);
+            let (candidates, reached_by) = (candidates.to_vec(), winners.clone());
+            self.races.insert(id.clone(), OpenRace { candidates, waiting, reached_by });
+            self.has_progressed = true;
         }
     }
 
@@ -47,25 +47,28 @@ impl OpenRaces {
     /// CubeCL reads all results of a tuner at once. So a race also passes for reached if another of
     /// its tuner was, and the candidates that lose their turn that way are left to the draws.
     pub fn note_reused(&mut self, id: &TuningId, winners: &Arc<Winners>) {
-        if let Some(race) = self.0.get_mut(id) {
+        if let Some(race) = self.races.get_mut(id) {
+            self.has_progressed |= winners.get(id).is_some_and(|it| race.waiting.contains(it));
             race.waiting.retain(|candidate| Some(candidate) != winners.get(id));
-            race.reached_by = Some(winners.clone());
+            race.reached_by = winners.clone();
         }
     }
 
     /// The winners for the next turns. Races that one run came to share theirs: in the n-th, the
     /// n-th waiting candidate wins each, and the other races keep that run's winners.
+    ///
+    /// A turn can so bypass a race, which then waits for the next call. Turns that change nothing are the last.
     pub fn next_turns(&mut self) -> Vec<Winners> {
-        let mut groups = BTreeMap::<Arc<Winners>, Vec<(&TuningId, &[u32])>>::new();
-        for (id, race) in self.0.iter_mut().filter(|(_, race)| !race.waiting.is_empty()) {
-            if let Some(winners) = race.reached_by.take() {
-                groups.entry(winners).or_default().push((id, &race.waiting));
+        let mut groups = BTreeMap::<&Winners, Vec<(&TuningId, &[u32])>>::new();
+        if std::mem::take(&mut self.has_progressed) {
+            for (id, race) in self.races.iter().filter(|(_, race)| !race.waiting.is_empty()) {
+                groups.entry(&race.reached_by).or_default().push((id, &race.waiting));
             }
         }
         let mut turns = Vec::new();
         for (earlier, races) in groups {
             for n in 0..races.iter().map(|(_, waiting)| waiting.len()).max().unwrap_or(0) {
-                let mut winners = Winners::clone(&earlier);
+                let mut winners = earlier.clone();
                 winners.extend(
                     races.iter().map(|&(id, waiting)| (id.clone(), waiting[n % waiting.len()])),
                 );
@@ -83,6 +86,6 @@ impl OpenRaces {
             let place = (draw / 4 % candidates.len() as u128) as usize;
             (!draw.is_multiple_of(4)).then(|| (id.clone(), candidates[place]))
         };
-        self.0.iter().filter_map(winner).collect()
+        self.races.iter().filter_map(winner).collect()
     }
 }
