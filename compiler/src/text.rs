@@ -1,4 +1,18 @@
-//! Putting numbers, tables and suggestions into words.
+//! Reading text, and putting numbers, tables and suggestions into words.
+
+use crate::Error;
+use std::io::{self, Read};
+use std::path::Path;
+
+pub fn read(path: &Path, max_mib: u64) -> Result<String, Error> {
+    let read = |file: std::fs::File| io::read_to_string(file.take((max_mib << 20) + 1));
+    let text = std::fs::File::open(path).and_then(read).map_err(Error::io("read", path))?;
+    if text.len() as u64 > max_mib << 20 {
+        let why = format!("has more than {max_mib} MiB, so it cannot be the right file");
+        return Err(Error::Usage(format!("{} {why}", path.display())));
+    }
+    Ok(text)
+}
 
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().si().to_string()

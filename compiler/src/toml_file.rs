@@ -1,17 +1,16 @@
 //! The TOML files that users write, with mistakes shown at their line.
 
 use crate::Error;
-use crate::text::nearest;
+use crate::text::{self, nearest};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use std::fmt::Display;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use toml::Spanned;
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_MIB: u64 = 1;
 
 /// A string, or a number that stands for one: people write `8.6` and `1920` without quotes.
 #[derive(Debug, Deserialize)]
@@ -72,16 +71,7 @@ pub struct TomlFile {
 
 impl TomlFile {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let read = || {
-            let text = std::io::read_to_string(std::fs::File::open(path)?.take(MAX_BYTES + 1))?;
-            if text.len() as u64 > MAX_BYTES {
-                return Err(std::io::Error::other(
-                    "it is larger than 1 MiB, so it cannot be the right file",
-                ));
-            }
-            Ok(text)
-        };
-        Ok(Self { text: read().map_err(Error::io("read", path))?, path: path.to_owned() })
+        Ok(Self { text: text::read(path, MAX_MIB)?, path: path.to_owned() })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {

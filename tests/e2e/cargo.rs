@@ -136,7 +136,7 @@ fn a_mistake_is_shown_at_its_line() {
         site.tool("").exits(2).says(place).says(advice);
     }
     site.write("freeze-kernels.toml", "#".repeat(2 << 20));
-    site.tool("").exits(1).says("larger than 1 MiB");
+    site.tool("").exits(2).says("more than 1 MiB");
     site.write("freeze-kernels.toml", "");
     site.write("card.toml", "name = 'x'\narch = 'sm_61'\nsms = 20\n");
     site.tool("--target card.toml -- true").exits(2).says("card.toml:2").says("shared_memory");

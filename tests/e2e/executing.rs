@@ -101,7 +101,7 @@ fn reading_what_was_skipped_gives_one_warning_and_fails_only_run() {
     let site = Site::with(&["fixture"]);
     for (command, code) in [("", 0), ("check", 0), ("run --execute 1x", 1)] {
         let line = format!(
-            "{command} --json --target sm_86 -- ./fixture if-right:{LARGE} if-right:{LARGE}"
+            "{command} --json --target h100-sxm,l4 -- ./fixture if-right:{LARGE} if-right:{LARGE}"
         );
         let outcome = site.tool(&line).exits(code);
         let [warning] = warnings(&outcome)[..] else { panic!("{}", outcome.stderr) };

@@ -36,7 +36,7 @@ fn denoise_starts_from_cubins_alone_on_every_driver() {
 }
 
 #[test]
-fn denoise_freezes_and_passes_check_on_other_architectures() {
+fn denoise_freezes_and_passes_check_on_six_architectures() {
     let (site, targets) =
         (Site::with(&["denoise"]), "--target t4,gtx1660,a100-40gb,l4,h200,rtx5090");
     site.tool(&format!("{targets} -- ./denoise --tune off")).ok();
@@ -83,7 +83,7 @@ fn two_freezes_give_the_same_bytes() {
     let sites = [(); 2].map(|()| Site::with(&["fixture"]));
     let line = |jobs| {
         format!(
-            "./tool --target sm_86 --jobs {jobs} --out out -- ./fixture many:5 tangent tune per-sm"
+            "./tool --target sm_100 --jobs {jobs} --out out -- ./fixture many:5 tangent tune per-sm"
         )
     };
     sites.iter().for_each(|site| site.place(&built("freeze-kernels"), "tool"));
@@ -100,9 +100,9 @@ fn two_freezes_give_the_same_bytes() {
     command.env("CUDA_PATH", second.path("cuda")).run().ok();
     assert!(first.wait().unwrap().success());
 
-    let bytes = sites[0].read("out/sm_86.fkb");
-    assert!(bytes == second.read("out/sm_86.fkb"));
-    let inspected = sites[0].tool("inspect --json out/sm_86.fkb").json();
+    let bytes = sites[0].read("out/sm_100.fkb");
+    assert!(bytes == second.read("out/sm_100.fkb"));
+    let inspected = sites[0].tool("inspect --json out/sm_100.fkb").json();
     assert!(!inspected.to_string().contains("/tmp"));
 }
 

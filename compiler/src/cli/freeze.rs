@@ -9,10 +9,8 @@ use crate::context::Context;
 use crate::freeze::{self, FreezeOptions, Frozen, Packed, RangeCoverage};
 use crate::profile::usage::ProfileUse;
 use crate::project::vary::Values;
-use crate::text::{count, size};
+use crate::text::{self, count, size};
 use serde::Deserialize;
-use std::fs::File;
-use std::io::{self, Read};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -128,18 +126,14 @@ fn fruitful_in(path: &Path) -> Result<Vec<Values>, Error> {
     struct Coverage {
         fruitful: Vec<Values>,
     }
-    const MAX_BYTES: u64 = 64 << 20;
+    const MAX_MIB: u64 = 64;
     let refuse = |cause: String| {
         Error::Usage(format!(
             "cannot start from {}: {cause}. Name a file with what a freeze printed with --json",
             path.display()
         ))
     };
-    let read = || io::read_to_string(File::open(path)?.take(MAX_BYTES + 1));
-    let text = read().map_err(Error::io("read", path))?;
-    if text.len() as u64 > MAX_BYTES {
-        return Err(refuse(format!("it has more than {} MiB", MAX_BYTES >> 20)));
-    }
+    let text = text::read(path, MAX_MIB)?;
     let printed: Printed = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|cause| refuse(cause.to_string()))?;
     Ok(printed.coverage.into_iter().flat_map(|coverage| coverage.fruitful).collect())

@@ -21,7 +21,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Which runs show the program's output. That of the others is shown only if they fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -119,7 +119,9 @@ impl<'a> ProcessLauncher<'a> {
         // The command holds the tail's pipe open.
         drop(command);
 
-        let waiter = Waiter::new(self.context, spec, session, self.timeout, &self.leaves_daemons);
+        let Self { context, timeout, ref leaves_daemons, .. } = *self;
+        let waiter =
+            Waiter { context, spec, session, timeout, since: Instant::now(), leaves_daemons };
         let mut result = match spec.workload.is_server() {
             true => Server { group, spec, port, waiter }.serve()?,
             false => wait::to_its_end(group, &waiter)?,

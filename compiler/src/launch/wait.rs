@@ -21,26 +21,16 @@ const SHORT_GRACE: Duration = Duration::from_secs(1);
 
 /// Sleeps between looks at a run, and knows when to give up.
 pub struct Waiter<'a> {
-    context: &'a Context<'a>,
-    spec: &'a RunSpec<'a>,
+    pub context: &'a Context<'a>,
+    pub spec: &'a RunSpec<'a>,
     pub session: &'a Session,
     pub timeout: Duration,
     /// When the time last started to count.
     pub since: Instant,
-    leaves_daemons: &'a AtomicBool,
+    pub leaves_daemons: &'a AtomicBool,
 }
 
-impl<'a> Waiter<'a> {
-    pub fn new(
-        context: &'a Context,
-        spec: &'a RunSpec,
-        session: &'a Session,
-        timeout: Duration,
-        leaves_daemons: &'a AtomicBool,
-    ) -> Self {
-        Self { context, spec, session, timeout, since: Instant::now(), leaves_daemons }
-    }
-
+impl Waiter<'_> {
     pub fn is_overdue(&self) -> bool {
         self.since.elapsed() > self.timeout && !matches!(self.spec.purpose, Purpose::Run)
     }
