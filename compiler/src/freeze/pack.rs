@@ -96,7 +96,7 @@ impl Packer<'_> {
         for recording in with_role(Role::Tuned) {
             let own = CardSet::only(recording.card);
             add(&mut draft, recording, own);
-            self.from_the_profile(recording)
+            self.profiled_tunings(recording)
                 .for_each(|tuning| draft.writer.add_tuning(own, tuning));
         }
         Some(draft)
@@ -113,7 +113,7 @@ impl Packer<'_> {
                 manifest.platform = manifest.platform.without_memory();
                 if recording.role == Role::Tuned {
                     manifest.target += &format!("-{}", slug(name));
-                    tunings.extend(self.from_the_profile(recording));
+                    tunings.extend(self.profiled_tunings(recording));
                 }
             } else {
                 let mut all = findings.shared.clone();
@@ -158,7 +158,7 @@ impl Packer<'_> {
 
     /// The settled races, and the throughputs that the other races ask for. Where the device only
     /// pretends, no other tuning result is shipped.
-    fn from_the_profile(&self, recording: &Recording) -> impl Iterator<Item = Tuning> {
+    fn profiled_tunings(&self, recording: &Recording) -> impl Iterator<Item = Tuning> {
         recording.findings.get().into_iter().flat_map(|findings| {
             let settled =
                 findings.races.settled.values().filter(|(its, _)| its.build == *self.build);
