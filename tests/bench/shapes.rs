@@ -104,7 +104,8 @@ impl Decoder {
         let mut random = StdRng::seed_from_u64(0);
         let compiles = |seed: &usize| {
             let length = random.random_range(1..=self.longest).to_string();
-            self.tool(&format!("run --seed {seed}"), &length).ok().json()["jit"] != 0
+            // The tokens that it reads back were not computed, which `run` counts as a failure.
+            self.tool(&format!("run --seed {seed}"), &length).exits(1).json()["jit"] != 0
         };
         let compiling = (1..=DRAWS).filter(compiles).count();
         let measure = format!("Starts that compile, of {DRAWS} drawn lengths and seeds");

@@ -56,11 +56,12 @@ fn after_an_update(site: &Site) {
 pub fn measure_radeon() {
     let site = Site::with(&["fixture"]);
     // The tool's own time is left out: a script stands between it and the program.
-    site.script("timed", "a=$(date +%s%N); \"$@\"; echo $(($(date +%s%N) - a)) >took");
+    site.script("timed", "a=$(date +%s%N); \"$@\" && echo $(($(date +%s%N) - a)) >took");
+    // `run` exits with 1, since the program reads results that no Radeon computed.
+    let run = "freeze-kernels run --target rx6800 -- ./timed env -u FROZEN_KERNELS_SESSION";
+    site.script("as-radeon", &format!("rm -f took; {run} \"$@\"; [ -e took ]"));
     let as_radeon = |line: &str| {
-        let mut command = site.command(&format!(
-            "freeze-kernels run --target rx6800 -- ./timed env -u FROZEN_KERNELS_SESSION {line}"
-        ));
+        let mut command = site.command(&format!("./as-radeon {line}"));
         command.env("HOME", tempfile::tempdir_in(site.path("tmp")).unwrap().keep());
         command
     };

@@ -222,6 +222,13 @@ fn a_programs_own_tuner_meets_ties_and_the_user_is_told() {
 }
 
 #[test]
+fn a_small_programs_own_tuner_is_led_to_every_variant() {
+    let (site, line) = (Site::with(&["fixture"]), "--target a10g -- ./fixture tune-variants");
+    assert_eq!(warnings(&site.tool(line).ok().says("8 kernels")), [""; 0]);
+    assert_eq!(warnings(&site.tool(&format!("check {line}")).ok().says("in 4 runs")), [""; 0]);
+}
+
+#[test]
 fn a_detour_of_a_large_programs_tuner_is_no_gap_and_no_reason_to_record_every_card() {
     let (site, steps) = (Site::with(&["fixture"]), "-- ./fixture many:40 time-itself detour");
     let frozen = site.tool(&format!("--target sm_86 --jobs 1 {steps}")).ok();

@@ -66,8 +66,7 @@ fn a_programs_own_timings_are_discarded_and_its_downloads_fetched_once() {
     for command in ["", "check"] {
         let outcome = site.tool(&format!("{command} --target a10g -- ./fixture {steps}")).ok();
         let outcome = outcome.says("tuning.json has 4").says("Discarded 2 cache files");
-        assert_eq!(outcome.stderr.matches("warning:").count(), 1, "{}", outcome.stderr);
-        outcome.says("warning: the program times kernels by itself");
+        assert!(!outcome.stderr.contains("warning:"), "{}", outcome.stderr);
     }
     assert_eq!(cached(&site), ["app/tuning.json", "hub/early.bin"]);
     assert_eq!(site.read("home/.cache/app/tuning.json"), b"real");

@@ -8,7 +8,7 @@ pub use verdict::{Checked, CheckedRun};
 
 use crate::backend::{self, Driver, Effort, MachineCode, Target, ToolOptions};
 use crate::context::{Context, in_parallel};
-use crate::freeze::points_to_check;
+use crate::freeze::{MANY_KERNELS, points_to_check};
 use crate::launch::{Launcher, Purpose, RunSpec, retry};
 use crate::project::Workload;
 use crate::project::vary::Values;
@@ -81,6 +81,7 @@ pub fn check(
             let run = CheckedRun::judge(&spec, result, options.deny_tuning);
             finished(&run);
             let goes_on = run.faults.is_empty() && (times_itself || run.report.tuning.measured > 0);
+            spec.simulation.draws_variants |= run.report.bundle < MANY_KERNELS as u64;
             runs.push(run);
             if !goes_on {
                 break;

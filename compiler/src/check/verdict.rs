@@ -5,6 +5,7 @@ use crate::Error;
 use crate::backend::{self, Trace, WGSL_ADVICE};
 use crate::executable::code_of;
 use crate::execution::Execution;
+use crate::freeze::MANY_KERNELS;
 use crate::launch::{RunResult, RunSpec, UNEXPLORED};
 use crate::project::vary::Values;
 use frozen_kernels_bundle::profile::{Model, Profile};
@@ -91,9 +92,8 @@ impl CheckedRun {
         let mut warnings = result.warnings.clone();
         // With a chosen driver, such a call is a fault already.
         warnings.extend(rise.filter(|_| result.trace.unmet_need.is_none()));
-        warnings.extend(
-            (result.trace.timed && !spec.simulation.draws_variants).then(|| UNEXPLORED.into()),
-        );
+        let has_ties = !spec.simulation.draws_variants && report.bundle >= MANY_KERNELS as u64;
+        warnings.extend((result.trace.timed && has_ties).then(|| UNEXPLORED.into()));
         let is_on_stand_in = spec.driver.stand_in_version().is_some();
         Self {
             values: spec.values[0].clone(),

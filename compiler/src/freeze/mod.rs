@@ -21,7 +21,7 @@ pub use export::export;
 pub use findings::RangeCoverage;
 pub use options::FreezeOptions;
 pub use packed::{Frozen, Packed};
-pub use record::points_to_check;
+pub use record::{MANY_KERNELS, points_to_check};
 
 use crate::Error;
 use crate::backend::{Role, Target};

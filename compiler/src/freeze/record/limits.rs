@@ -21,7 +21,8 @@ pub const QUIET_POINTS: u64 = 256;
 /// That search ends with a warning after this many random points.
 pub const MAX_DRAWN_POINTS: u64 = 4096;
 
-/// A run with this many kernels may have used up a time limit of its own in compiling them.
+/// A program with this many kernels may use up a time limit of its own in compiling them. If it
+/// times variants of a kernel, they tie, since it may have too many for draws to exhaust.
 pub const MANY_KERNELS: usize = 32;
 
 /// What the runs of a workload have shown of how one start can differ from the next.

@@ -8,7 +8,7 @@ mod search;
 mod tests;
 mod winners;
 
-pub use search::points_to_check;
+pub use {limits::MANY_KERNELS, search::points_to_check};
 
 use super::findings::Findings;
 use super::options::FreezeOptions;
@@ -101,7 +101,7 @@ impl Recorder<'_> {
             let ended = self.run_schedule(&mut schedule, is_done);
             self.report_runs_left(0);
             ended?;
-            if schedule.signs.times_itself {
+            if schedule.signs.times_itself && schedule.signs.has_many_kernels {
                 self.context.warn(UNEXPLORED);
             }
             let coverage = schedule.coverage(driver.card_name().unwrap_or(driver.backend().name()));
@@ -190,6 +190,7 @@ impl Recorder<'_> {
         let mut spec = RunSpec::new(schedule.workload, &**driver, purpose);
         spec.values = start.runs.iter().map(|run| schedule.space.values(&run.point)).collect();
         spec.simulation.seed = start.seed();
+        spec.simulation.draws_variants = start.is_replay() && !schedule.signs.has_many_kernels;
         spec.simulation.tape = tape.as_ref().map(|tape| tape.path());
         (spec.simulation.effort, spec.fallbacks) = (efforts.remove(0), efforts);
         spec.variables = self.toolchain.variables();
