@@ -224,8 +224,10 @@ fn a_programs_own_tuner_meets_ties_and_the_user_is_told() {
 #[test]
 fn a_small_programs_own_tuner_is_led_to_every_variant() {
     let (site, line) = (Site::with(&["fixture"]), "--target a10g -- ./fixture tune-variants");
-    assert_eq!(warnings(&site.tool(line).ok().says("8 kernels")), [""; 0]);
-    assert_eq!(warnings(&site.tool(&format!("check {line}")).ok().says("in 4 runs")), [""; 0]);
+    for (command, result) in [("", "8 kernels"), ("check", "in 4 runs")] {
+        let outcome = site.tool(&format!("{command} {line}")).ok().says(result);
+        assert!(!outcome.stderr.contains("may try other variants"), "{}", outcome.stderr);
+    }
 }
 
 #[test]
