@@ -189,7 +189,7 @@ fn an_unknown_card_gets_only_kernels_that_ignore_the_sm_count() {
     {
         let steps = "scale:1 sm-count per-sm";
         let site = frozen(arch, steps);
-        site.tool(&format!("check --target {arch} -- ./fixture {steps}")).ok();
+        site.tool(&format!("check --target {known} -- ./fixture {steps}")).ok();
         site.write("card.toml", format!("name = {name:?}\narch = {arch:?}\nsms = 47\n"));
         site.on("card.toml", &format!("./fixture {steps}")).run().warns(&["targets --attached"]);
         assert_eq!(site.origins(), [1, 0, 2]);
