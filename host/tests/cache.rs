@@ -134,6 +134,36 @@ fn a_lost_or_garbled_ledger_is_recounted() {
     }
 }
 
+/// Workers share a driver's folder, and each of them looks at it. So do a recount and an eviction.
+#[test]
+fn a_drivers_files_are_counted_once_whoever_looks() {
+    let (dir, build) = (tempfile::tempdir().unwrap(), manifest().build);
+    let (folder, ledger) =
+        (open(dir.path()).driver_dir(&build), dir.path().join("kernels-1/ledger"));
+    let mut random = StdRng::seed_from_u64(1);
+    for step in 0..300 {
+        let cache = open(dir.path());
+        cache.scratch().unwrap();
+        cache.create(&folder).unwrap();
+        let name = folder.join(random.random_range(0..6).to_string());
+        fs::write(&name, vec![0; random.random_range(1..999)]).unwrap();
+        match random.random_range(0..7) {
+            0 => put_kernel(&cache, step),
+            1 => drop(fs::remove_file(&ledger)),
+            2 => drop(cache.prune(2000).unwrap()),
+            3 => fs::rename(name, folder.join("finished")).unwrap(),
+            // A total alone, without the drivers' shares.
+            4 => drop(fs::File::options().write(true).open(&ledger).map(|file| file.set_len(80))),
+            _ => continue,
+        }
+        for worker in [open(dir.path()), cache] {
+            worker.count_driver_files(&build).unwrap();
+            assert!(!worker.has_uncounted_driver_files(&build));
+            assert_eq!(worker.usage(), worker.measure(), "step {step}");
+        }
+    }
+}
+
 /// One crash can tear both an entry and the ledger.
 #[test]
 fn a_damaged_entry_is_deducted_once_from_a_recounted_ledger() {

@@ -126,8 +126,7 @@ fn the_drivers_files_count_towards_the_limit() {
         (held, site.report().cache.bytes)
     };
     let (held, reported) = held_under("100M");
-    // A new ledger is counted while Mesa writes, so it may count a shader's small file twice.
-    assert!(held > 1 << 20 && (held..held + 50_000).contains(&reported), "{held} {reported}");
+    assert!(held > 1 << 20 && reported == held, "{held} {reported}");
     let (held, reported) = held_under("100k");
-    assert!(held <= 100_000 && reported >= held, "{held} {reported}");
+    assert!(held <= 100_000 && reported == held, "{held} {reported}");
 }

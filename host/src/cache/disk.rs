@@ -109,9 +109,15 @@ impl Cache {
         self.files.measure()
     }
 
-    /// Counts files that were written into [`Cache::driver_dir`].
-    pub fn count_in(&self, added: Usage, build: &BuildId) -> io::Result<()> {
-        self.files.count_in(added, &self.build_dir(build))
+    /// Whether the files in [`Cache::driver_dir`] differ from those in the running total. It waits for
+    /// no other process.
+    pub fn has_uncounted_driver_files(&self, build: &BuildId) -> bool {
+        self.files.has_uncounted_driver_files(&self.build_dir(build))
+    }
+
+    /// Brings the running total up to date with those files. Any process may do so, at any time.
+    pub fn count_driver_files(&self, build: &BuildId) -> io::Result<()> {
+        self.files.count_driver_files(&self.build_dir(build))
     }
 
     /// Whether its running total lacks changes by this handle, because another process had it.

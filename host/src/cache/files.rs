@@ -5,7 +5,7 @@
 
 use super::census;
 use super::layout::{Layout, SCRATCH, paths_in};
-use super::ledger::Ledger;
+use super::ledger::{DriverShares, Ledger};
 use super::sharing::Sharing;
 use super::usage::Usage;
 use crate::lock::{self, Lock};
@@ -174,14 +174,26 @@ impl Files {
         ledger.map_or(Ok(()), |ledger| self.settle_in(ledger))
     }
 
-    /// Counts files that somebody else has written into a group.
-    pub(super) fn count_in(&self, added: Usage, group: &Path) -> io::Result<()> {
-        let ledger = self.awaited_ledger()?;
-        let mut pending = self.pending();
-        pending.added += if ledger.is_recounted { Usage::default() } else { added };
-        pending.group = Some(group.to_owned());
-        drop(pending);
-        self.settle_in(ledger)
+    /// Whether a driver's files in `group` are not what the ledger has counted.
+    pub(super) fn has_uncounted_driver_files(&self, group: &Path) -> bool {
+        let counted = Ledger::glance_at_shares(&self.root()).remove(&census::name_of(group));
+        counted.unwrap_or_default() != census::of_driver(self.layout, group)
+    }
+
+    /// Enters a driver's files in `group` as they are now.
+    pub(super) fn count_driver_files(&self, group: &Path) -> io::Result<()> {
+        let mut ledger = self.awaited_ledger()?;
+        self.count_pending(&mut ledger)?;
+        let (usage, shares) = match ledger.shares() {
+            Some(mut shares) => {
+                let now = census::of_driver(self.layout, group);
+                let counted = shares.insert(census::name_of(group), now).unwrap_or_default();
+                (ledger.usage + now - counted, shares)
+            }
+            None => self.count_all(),
+        };
+        ledger.set_with_shares(usage, &shares)?;
+        self.keep_within_limit(&mut ledger, Some(group))
     }
 
     /// Whether the ledger lacks changes of ours, because another process had it.
@@ -233,7 +245,7 @@ impl Files {
         pending.busy_since = is_busy.then(|| pending.busy_since.unwrap_or_else(Instant::now));
         let must_wait = pending.busy_since.is_some_and(|since| since.elapsed() < MAX_LOCK_WAIT);
         drop(pending);
-        Ok((!must_wait).then(|| Ledger::in_file(file, || self.measure())))
+        (!must_wait).then(|| Ledger::in_file(file, || self.count_all())).transpose()
     }
 
     fn awaited_ledger(&self) -> io::Result<Ledger> {
@@ -247,6 +259,11 @@ impl Files {
 
     pub(super) fn measure(&self) -> Usage {
         census::total(&census::groups(self.layout, &self.root()))
+    }
+
+    fn count_all(&self) -> (Usage, DriverShares) {
+        let groups = census::groups(self.layout, &self.root());
+        (census::total(&groups), census::driver_shares(&groups))
     }
 
     pub(super) fn prune(&self, bytes: u64) -> io::Result<Usage> {
@@ -271,23 +288,25 @@ impl Files {
         groups.sort_by_key(|(dir, files)| (Some(&**dir) == current, files.last().map(|f| f.used)));
         let before = census::total(&groups);
         let mut held = before;
-        for file in groups.iter().flat_map(|(_, files)| files) {
-            if goal > 0 && held.bytes <= goal {
-                break;
-            }
-            if fs::remove_file(&file.path).is_ok() {
+        for (group, files) in &mut groups {
+            files.retain(|file| {
+                let is_enough = goal > 0 && held.bytes <= goal;
+                if is_enough || fs::remove_file(&file.path).is_err() {
+                    return true;
+                }
                 held = held - Usage::of_file(file.size);
-                if current.is_some_and(|dir| file.path.starts_with(dir)) {
+                if current == Some(group) {
                     self.overflowed.store(true, Ordering::Relaxed);
                 }
                 // `remove_dir` refuses a folder that still holds something.
                 let mut parents = file.path.ancestors().skip(1).take_while(|dir| *dir != root);
                 parents.all(|dir| fs::remove_dir(dir).is_ok());
-            }
+                false
+            });
         }
         self.sweep_scratch();
         self.evictions.fetch_add((before - held).entries, Ordering::Relaxed);
-        ledger.set(held)?;
+        ledger.set_with_shares(held, &census::driver_shares(&groups))?;
         Ok(before - held)
     }
 

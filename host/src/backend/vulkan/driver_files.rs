@@ -58,7 +58,12 @@ pub type Listing = BTreeMap<PathBuf, u64>;
 
 /// The files of a driver's cache, without Mesa's bookkeeping and files being written.
 pub fn list(folder: &Path) -> Listing {
-    let mut files = list_all(folder);
+    let found = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let sized = |file: walkdir::DirEntry| {
+        Some((file.path().strip_prefix(folder).ok()?.to_owned(), file.metadata().ok()?.len()))
+    };
+    let mut files: Listing =
+        found.filter(|file| file.file_type().is_file()).filter_map(sized).collect();
     files.retain(|path, _| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_bookkeeping = matches!(&*name, "index" | "marker") || name.ends_with(".tmp");
@@ -66,13 +71,4 @@ pub fn list(folder: &Path) -> Listing {
         !is_bookkeeping && !path.starts_with("radv_builtin_shaders")
     });
     files
-}
-
-/// All that takes room there.
-pub fn list_all(folder: &Path) -> Listing {
-    let found = walkdir::WalkDir::new(folder).into_iter().flatten();
-    let sized = |file: walkdir::DirEntry| {
-        Some((file.path().strip_prefix(folder).ok()?.to_owned(), file.metadata().ok()?.len()))
-    };
-    found.filter(|file| file.file_type().is_file()).filter_map(sized).collect()
 }

@@ -4,15 +4,15 @@
 //! device. Those also reach OpenGL and child processes, so the driver's usual folder is the best.
 
 use crate::backend::interface::Setting;
-use crate::system::{environment, lock, process, temporary, threads, write_queue};
+use crate::system::{environment, process, temporary, threads, write_queue};
 use frozen_kernels_bundle::BuildId;
 use frozen_kernels_bundle::vulkan::Family;
-use frozen_kernels_host::cache::{self, Cache, Usage};
-use frozen_kernels_host::driver_files::{self, Listing, Variables};
+use frozen_kernels_host::cache::{self, Cache};
+use frozen_kernels_host::driver_files::{self, Variables};
 use frozen_kernels_host::session::Session;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs, io};
 
@@ -27,8 +27,8 @@ pub struct Folder {
 enum Keeper {
     /// All of the user's programs share it, and the driver keeps it within its own limit.
     Driver,
-    /// It is inside the disk cache, whose total has these of its files.
-    Cache(Arc<Cache>, BuildId, Mutex<Listing>),
+    /// It is inside the disk cache, and counts towards its limit.
+    Cache(Arc<Cache>, BuildId),
     /// It is empty at the start of a check's run, and goes with the run's other files.
     Tool,
 }
@@ -45,8 +45,6 @@ fn create(cache: &Cache, build: &BuildId) -> io::Result<()> {
         return Ok(());
     }
     cache.scratch()?;
-    // The total is begun now. A first count that came later would have the driver's files twice.
-    let _ = cache.try_to_settle();
     cache.create(&folder)
 }
 
@@ -62,8 +60,7 @@ impl Folder {
         let (cache, build) = (setting.cache.clone()?, setting.build.clone());
         let path = std::path::absolute(cache.driver_dir(&build)).ok()?;
         create(&cache, &build).ok()?;
-        let keeper = Keeper::Cache(cache, build, driver_files::list_all(&path).into());
-        is_ours_to_write(&path).then_some(Self { path, keeper })
+        is_ours_to_write(&path).then_some(Self { path, keeper: Keeper::Cache(cache, build) })
     }
 
     /// The same for a program that may never use Vulkan, and must not wait for a disk that stalls.
@@ -113,20 +110,13 @@ impl Folder {
         environment::set(&variables);
     }
 
-    /// Has the disk cache count what was written since the last call.
+    /// Has the disk cache count what the driver has written.
     pub fn count(&self) {
-        let Keeper::Cache(cache, build, counted) = &self.keeper else { return };
-        let (now, mut counted) = (driver_files::list_all(&self.path), lock(counted));
-        // File by file, since an eviction may have taken others away.
-        let growth = now.iter().map(|(path, &size)| {
-            Usage::of_file(size)
-                - counted.get(path).copied().map(Usage::of_file).unwrap_or_default()
-        });
-        let added = growth.fold(Usage::default(), |sum, more| sum + more);
-        *counted = now;
-        if added != Usage::default() {
+        if let Keeper::Cache(cache, build) = &self.keeper
+            && cache.has_uncounted_driver_files(build)
+        {
             let (cache, build) = (cache.clone(), build.clone());
-            write_queue::CACHE.submit(move || drop(cache.count_in(added, &build)));
+            write_queue::CACHE.submit(move || drop(cache.count_driver_files(&build)));
         }
     }
 }
