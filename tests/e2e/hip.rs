@@ -127,6 +127,7 @@ fn a_miss_is_explained_kept_and_shared() {
     site.on("mi300x", "./fixture scale:2")
         .env("FROZEN_KERNELS_STRICT", "1")
         .run()
+        .exits(1)
         .says("no bundle holds");
 }
 

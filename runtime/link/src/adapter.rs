@@ -44,6 +44,11 @@ pub trait Cubecl: Send + Sync {
     /// Whether `namespace` holds tuning results.
     fn holds_tunings(&self, namespace: &str) -> bool;
 
+    /// The name of the same tuner's table for the device at `ordinal`, if the name holds one.
+    fn table_at_ordinal(&self, _namespace: &str, _ordinal: usize) -> Option<String> {
+        None
+    }
+
     /// Takes a tuning result apart.
     fn read_tuning(&self, namespace: &str, value: Vec<u8>) -> Option<Verdict>;
 

@@ -123,6 +123,10 @@ impl Cubecl for Attached {
         tuning::owns(namespace)
     }
 
+    fn table_at_ordinal(&self, namespace: &str, ordinal: usize) -> Option<String> {
+        version::at_ordinal(namespace, ordinal)
+    }
+
     fn read_tuning(&self, namespace: &str, value: Vec<u8>) -> Option<Verdict> {
         tuning::read(namespace, value)
     }

@@ -8,6 +8,7 @@ mod backend;
 mod benchmarks;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod card_reads;
+pub mod code_array;
 mod config;
 #[cfg(test)]
 mod contracts;

@@ -3,7 +3,9 @@
 use crate::adapter::Peaks;
 use crate::find::Bundles;
 use crate::matching::{Form, Image};
-use frozen_kernels_bundle::{Blob, BuildId, Code, Device, Effort, Error, Kernel, Key, Platform};
+use frozen_kernels_bundle::{
+    Blob, BuildId, Card, Code, Device, Effort, Error, Kernel, Key, Platform,
+};
 use frozen_kernels_host::cache::{Cache, Partition};
 use frozen_kernels_host::report::Report;
 use frozen_kernels_host::session::Origin;
@@ -45,6 +47,15 @@ pub enum Measured {
 }
 
 impl Measured {
+    /// Whether the table may be about `card`, which is attached at `ordinal`.
+    pub(super) fn may_mean(&self, ordinal: usize, card: &Card) -> bool {
+        match self {
+            Self::Somewhere => true,
+            Self::AtOrdinal(meant) => *meant == ordinal,
+            Self::OnModel { units, .. } => *units == card.sm_count && self.may_be_named(&card.name),
+        }
+    }
+
     pub(super) fn may_be_named(&self, attached: &str) -> bool {
         let letters =
             |name: &str| String::from_iter(name.matches(|c: char| c.is_ascii_alphanumeric()));
@@ -74,11 +85,6 @@ pub trait Codec: Send + Sync {
 
     /// Whom the tuning results in `namespace` are about, if it names this back end.
     fn measured(&self, namespace: &str) -> Option<Measured>;
-
-    /// The name of the same table for this back end's device at `ordinal`, if the name holds one.
-    fn at_ordinal(&self, _namespace: &str, _ordinal: usize) -> Option<String> {
-        None
-    }
 
     /// Whether CubeCL itself turns to portable code if the driver refuses machine code, given both.
     fn falls_back(&self) -> bool {

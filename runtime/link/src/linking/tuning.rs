@@ -247,9 +247,8 @@ impl Tunings {
 
     /// `table`, and the names that it has for the machine's other devices.
     fn at_every_ordinal(&self, table: &str) -> BTreeSet<String> {
-        let others = self.context.routes.backends.iter().flat_map(|backend| {
-            (0..backend.device_count()).map_while(|n| backend.codec().at_ordinal(table, n))
-        });
+        let devices = self.backend_of(table).map_or(0, |backend| backend.device_count());
+        let others = (0..devices).map_while(|n| self.context.cubecl.table_at_ordinal(table, n));
         others.chain([table.to_owned()]).collect()
     }
 

@@ -1,7 +1,7 @@
 //! How `cubecl-cuda` files kernels. The layout of their code differs between versions.
 
-use super::launch::{Launch, start_entry};
-use crate::cubecl::names::{self, cache_key, cbor, kernel_name};
+use super::llvm::{self, Launch, start_entry};
+use crate::cubecl::names::{cache_key, cbor, kernel_name};
 use crate::cubecl::throughputs::Hardware;
 use crate::version::{self, backend::cuda::Entry};
 use cubecl_environment::persistence::Namespace;
@@ -10,15 +10,9 @@ use frozen_kernels_bundle::DriverVersion;
 use frozen_kernels_bundle::Key;
 use frozen_kernels_bundle::cuda::{Arch, Card};
 use frozen_kernels_host::probe::cuda::Attached;
-use frozen_kernels_link::adapter::broken_contract;
 use frozen_kernels_link::backend::cuda::CudaCodec;
 use frozen_kernels_link::backend::{Codec, Compiled, Image, Measured, Table};
 use std::ffi::CString;
-
-/// The C++ compiler moves entries between keys, and panics if one is not there, so it cannot work
-/// with placeholders.
-const CPP_OBJECTION: &str = "it is built with CubeCL's `cuda-cpp` feature, whose kernels cannot be \
-    frozen. Build it with `cuda` alone";
 
 /// The architecture and compiler in `cuda/<version>/ptx_sm86-llvm-ptx87`.
 fn fingerprint(namespace: &str) -> Option<(Arch, &str)> {
@@ -72,21 +66,13 @@ impl Codec for Cuda {
     }
 
     fn objection(&self, namespace: &str) -> Option<String> {
-        match fingerprint(namespace) {
-            _ if !namespace.starts_with("cuda/") => None,
-            Some((_, "llvm")) => None,
-            Some((_, "cpp")) => Some(CPP_OBJECTION.into()),
-            _ => Some(broken_contract(&names::version(), "CUDA's kernels have a known namespace")),
-        }
+        let compiler = fingerprint(namespace).map(|(_, compiler)| compiler);
+        namespace.starts_with("cuda/").then(|| llvm::objection("cuda", compiler))?
     }
 
     fn measured(&self, namespace: &str) -> Option<Measured> {
         let (runtime, measured) = version::measured(namespace)?;
         (runtime == "cuda").then_some(measured)
-    }
-
-    fn at_ordinal(&self, namespace: &str, ordinal: usize) -> Option<String> {
-        self.measured(namespace).and_then(|_| version::at_ordinal(namespace, ordinal))
     }
 
     fn falls_back(&self) -> bool {
@@ -118,7 +104,6 @@ impl Codec for Cuda {
         256 + launch + Entry::MOST_FOR_A_BYTE * code
     }
 
-    /// The code is written by hand, as it is most of the link time.
     fn write(&self, image: &Image, out: &mut [u8]) -> Option<()> {
         write_entry(&image.launch, &image.code, image.source.as_deref().unwrap_or_default(), out)
     }

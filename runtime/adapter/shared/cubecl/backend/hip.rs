@@ -1,23 +1,18 @@
 //! How `cubecl-hip` files kernels: see `compute/context.rs` there, and on 0.12 `compute/artifact.rs`.
 
-use super::launch::{Launch, start_entry};
-use crate::cubecl::names::{self, cache_key, cbor, kernel_name};
+use super::llvm::{self, Launch, start_entry};
+use crate::cubecl::code_array::{self, Sign};
+use crate::cubecl::names::{cache_key, cbor, kernel_name};
 use crate::cubecl::throughputs::Hardware;
 use crate::version;
 use cubecl_environment::persistence::Namespace;
 use cubecl_server::compiler::KernelCacheKey;
 use frozen_kernels_bundle::Key;
 use frozen_kernels_bundle::hip::{Arch, Device};
-use frozen_kernels_link::adapter::broken_contract;
 use frozen_kernels_link::backend::hip::HipCodec;
 use frozen_kernels_link::backend::{Codec, Compiled, Image, Measured, Table};
 use serde::Deserialize;
 use std::io::Write;
-
-/// The C++ compiler moves entries between keys, and panics if one is not there, so it cannot work
-/// with placeholders.
-const CPP_OBJECTION: &str = "it is built with CubeCL's `hip-cpp` feature, whose kernels cannot be \
-    frozen. Build it with `hip` alone";
 
 /// A new field fails the decoding instead of being lost.
 #[derive(Deserialize)]
@@ -45,18 +40,10 @@ fn hardware(device: &Device) -> Hardware {
     Hardware { runtime: "hip".into(), fingerprint: fingerprint(device), name, units }
 }
 
-/// CubeCL takes the code as an array of signed numbers. Each is written in two bytes, by hand, since
-/// this is most of the link time.
 fn write_entry(launch: &[u8], code: &[u8], mut out: &mut [u8]) -> Option<()> {
-    const BINARY_AND_ARRAY: &[u8] = b"\x66binary\x9a";
     start_entry(launch, 4, &mut out)?;
-    let count = u32::try_from(code.len()).ok()?.to_be_bytes();
-    out.write_all(&[BINARY_AND_ARRAY, &count].concat()).ok()?;
-    let (items, _) = out.get_mut(..2 * code.len())?.as_chunks_mut();
-    for (item, &byte) in items.iter_mut().zip(code) {
-        *item = if byte < 0x80 { [0x18, byte] } else { [0x38, !byte] };
-    }
-    Some(())
+    out.write_all(b"\x66binary").ok()?;
+    code_array::write(&[code], Sign::Signed, out)
 }
 
 pub struct Hip;
@@ -87,21 +74,13 @@ impl Codec for Hip {
     }
 
     fn objection(&self, namespace: &str) -> Option<String> {
-        match read_namespace(namespace) {
-            _ if !namespace.starts_with("hip/") => None,
-            Some((_, "llvm")) => None,
-            Some((_, "cpp")) => Some(CPP_OBJECTION.into()),
-            _ => Some(broken_contract(&names::version(), "HIP's kernels have a known namespace")),
-        }
+        let compiler = read_namespace(namespace).map(|(_, compiler)| compiler);
+        namespace.starts_with("hip/").then(|| llvm::objection("hip", compiler))?
     }
 
     fn measured(&self, namespace: &str) -> Option<Measured> {
         let (runtime, measured) = version::measured(namespace)?;
         (runtime == "hip").then_some(measured)
-    }
-
-    fn at_ordinal(&self, namespace: &str, ordinal: usize) -> Option<String> {
-        self.measured(namespace).and_then(|_| version::at_ordinal(namespace, ordinal))
     }
 
     fn key(&self, _: &Table, key: Key) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 mod cuda;
 mod hip;
-mod launch;
+mod llvm;
 mod vulkan;
 
 use frozen_kernels_link::backend::{Backend, cuda::Cuda, hip::Hip, stand_in, vulkan::Vulkan};

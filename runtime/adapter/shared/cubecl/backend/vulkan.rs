@@ -72,10 +72,6 @@ impl Codec for Vulkan {
         runtime.starts_with("wgpu").then_some(measured)
     }
 
-    fn at_ordinal(&self, namespace: &str, ordinal: usize) -> Option<String> {
-        self.measured(namespace).and_then(|_| version::at_ordinal(namespace, ordinal))
-    }
-
     /// The key holds the hash of the device's properties, so CubeCL itself passes over SPIR-V
     /// that was made for other ones.
     fn key(&self, table: &Table, key: Key) -> Vec<u8> {

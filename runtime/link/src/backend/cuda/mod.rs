@@ -227,15 +227,9 @@ impl Backend for Cuda {
     }
 
     fn tuned_devices(&self, measured: &Measured, _: &[String]) -> Vec<Device> {
-        let is_meant = |(ordinal, Attached { card, .. }): &(usize, &Attached)| match measured {
-            Measured::Somewhere => true,
-            Measured::AtOrdinal(meant) => meant == ordinal,
-            Measured::OnModel { units, .. } => {
-                *units == card.sm_count && measured.may_be_named(&card.name)
-            }
-        };
-        let cards = cards::all().unwrap_or_default().iter().enumerate().filter(is_meant);
-        distinct_models(cards.filter_map(|(_, card)| cards::device(card)))
+        let attached = cards::all().unwrap_or_default().iter().enumerate();
+        let meant = attached.filter(|(ordinal, it)| measured.may_mean(*ordinal, &it.card));
+        distinct_models(meant.filter_map(|(_, card)| cards::device(card)))
     }
 
     fn started_devices(&self) -> Vec<Device> {

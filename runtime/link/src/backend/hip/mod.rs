@@ -175,14 +175,8 @@ impl Backend for Hip {
     }
 
     fn tuned_devices(&self, measured: &Measured, _: &[String]) -> Vec<Device> {
-        let is_meant = |(ordinal, device): &(usize, &hip::Device)| match measured {
-            Measured::Somewhere => true,
-            Measured::AtOrdinal(meant) => meant == ordinal,
-            Measured::OnModel { units, .. } => {
-                *units == device.card.sm_count && measured.may_be_named(&device.card.name)
-            }
-        };
-        distinct_models(cards::all().filter(is_meant).map(|(_, card)| Device::Hip(card.clone())))
+        let meant = cards::all().filter(|(ordinal, it)| measured.may_mean(*ordinal, &it.card));
+        distinct_models(meant.map(|(_, card)| Device::Hip(card.clone())))
     }
 
     fn started_devices(&self) -> Vec<Device> {
