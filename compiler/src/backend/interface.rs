@@ -23,6 +23,11 @@ pub trait Backend: std::fmt::Debug + Sync {
     /// The attached devices.
     fn attached(&self) -> Vec<Device>;
 
+    /// The target file of its card at `ordinal`. `None` if it has no card that such a file can describe.
+    fn describe_attached(&self, _ordinal: u16) -> Option<Result<TargetFile, Error>> {
+        None
+    }
+
     /// What to tell a user who has no such device.
     fn without_device(&self) -> &'static str;
 
@@ -113,6 +118,21 @@ impl Listing {
             lines.extend(part.lines.into_iter().chain(after_each.iter().map(|&line| line.into())));
         }
         Self { json: fields.into(), lines }
+    }
+}
+
+/// The description of an attached card.
+pub struct TargetFile {
+    pub contents: Listing,
+    /// What such a file cannot say of this card.
+    pub warnings: Vec<String>,
+}
+
+impl TargetFile {
+    pub fn of(card: &impl serde::Serialize, warnings: Vec<String>) -> Self {
+        let text = toml::to_string(card).expect("a card has only plain fields");
+        let lines = text.lines().map(Into::into).collect();
+        Self { contents: Listing { json: serde_json::json!(card), lines }, warnings }
     }
 }
 

@@ -17,7 +17,7 @@ mod vulkan;
 pub use card_group::{CardGroup, RecordAs, Role};
 pub use driver::{CACHE_LINK, Driver, RecentCall, Simulation, Trace};
 pub use effort::Effort;
-pub use interface::{Backend, Language, Listing, Loadable, WGSL_ADVICE};
+pub use interface::{Backend, Language, Listing, Loadable, TargetFile, WGSL_ADVICE};
 pub use target::Target;
 pub use toolchain::{Finished, MachineCode, ToolOptions, Toolchain};
 
@@ -61,15 +61,11 @@ pub fn copy_maths(
     of(platform).maths_library().map_or(Ok(()), |library| maths::copy(library, from, to, staging))
 }
 
-/// The target file of an attached card, and warnings of what such a file cannot say of it.
-pub fn describe_attached(ordinal: u16) -> Result<(Listing, Vec<String>), Error> {
-    match hip::Hip.attached() {
-        cards if cards.is_empty() || !cuda::Cuda.attached().is_empty() => {
-            let without = [cuda::Cuda.without_device(), hip::Hip.without_device()].join(". ");
-            cuda::target_file::of_attached(ordinal, &without)
-        }
-        cards => Ok((hip::target_file::of_attached(&cards, ordinal)?, Vec::new())),
-    }
+/// The target file of an attached card, by the first back end that has one.
+pub fn describe_attached(ordinal: u16) -> Result<TargetFile, Error> {
+    ALL.iter().find_map(|backend| backend.describe_attached(ordinal)).unwrap_or_else(|| {
+        Err(Error::Tool([cuda::Cuda.without_device(), hip::Hip.without_device()].join(". ")))
+    })
 }
 
 /// What to tell a user whose program has given `wanted` no kernel, and has met these `devices`.

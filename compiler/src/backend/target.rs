@@ -113,30 +113,26 @@ impl Target {
     /// The drivers to record on first. Each card that `profile` has winners for gets its own.
     pub fn first_to_record(&self, profile: &Profile) -> Result<Vec<RecordAs>, Error> {
         let record_as = |driver, role| RecordAs { driver, role, card: 0 };
-        Ok(match self {
-            Self::Cuda(cards) => cards.first_to_record(profile),
-            Self::Hip(cards) => cards.first_to_record(profile),
-            Self::Radeon { card, .. } => {
-                let family = record_as(Shim::find(card.clone())?, Role::Untuned);
-                let tuned = card.kin_in(profile).into_iter();
-                let tuned = tuned.map(|kin| Ok(record_as(Shim::find(kin)?, Role::Tuned)));
-                [Ok(family)].into_iter().chain(tuned).collect::<Result<_, Error>>()?
-            }
-            Self::Attached(_) => vec![record_as(self.attached_device()?, Role::Tuned)],
-        })
+        if let Some(cards) = self.cards() {
+            return Ok(cards.first_to_record(profile));
+        }
+        let Self::Radeon { card, .. } = self else {
+            return Ok(vec![record_as(self.attached_device()?, Role::Tuned)]);
+        };
+        let family = record_as(Shim::find(card.clone())?, Role::Untuned);
+        let tuned = card.kin_in(profile).into_iter();
+        let tuned = tuned.map(|kin| Ok(record_as(Shim::find(kin)?, Role::Tuned)));
+        [Ok(family)].into_iter().chain(tuned).collect()
     }
 
     /// The drivers that `check` runs on.
     pub fn drivers_to_check(&self, profile: &Profile) -> Result<Vec<Box<dyn Driver>>, Error> {
-        match self {
-            Self::Cuda(cards) => Ok(cards.drivers_to_check(profile)),
-            Self::Hip(cards) => Ok(cards.drivers_to_check(profile)),
-            Self::Radeon { card, .. } => {
-                let others = card.kin_in(profile).into_iter().filter(|kin| kin != card);
-                [card.clone()].into_iter().chain(others).map(Shim::find).collect()
-            }
-            Self::Attached(_) => Ok(vec![self.attached_device()?]),
+        if let Some(cards) = self.cards() {
+            return Ok(cards.drivers_to_check(profile));
         }
+        let Self::Radeon { card, .. } = self else { return Ok(vec![self.attached_device()?]) };
+        let others = card.kin_in(profile).into_iter().filter(|kin| kin != card);
+        [card.clone()].into_iter().chain(others).map(Shim::find).collect()
     }
 
     /// The driver of `run`, which has the first card of each target.

@@ -36,3 +36,9 @@ pub fn read(path: &Path) -> Result<Described, Error> {
     }
     Ok(Described { file, fields })
 }
+
+/// The card that the user has chosen for a target file.
+pub fn attached_at<T>(cards: &[T], ordinal: u16) -> Result<&T, Error> {
+    let missing = || format!("there is no card {ordinal}; {} are attached", cards.len());
+    cards.get(usize::from(ordinal)).ok_or_else(|| Error::Usage(missing()))
+}

@@ -53,6 +53,10 @@ pub fn cache_folders() -> impl Iterator<Item = PathBuf> {
     named.into_iter().chain(default_cache_folder())
 }
 
+pub fn portable_code(kernel: &Kernel) -> Result<Vec<u8>, Error> {
+    kernel.portable.blob.decompress().map_err(Error::bundle(kernel.name.as_ref()))
+}
+
 /// The shipped form of one module.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Finished {
@@ -68,9 +72,13 @@ pub struct Finished {
 impl Finished {
     /// The code that was recorded, compressed for shipping.
     pub fn as_recorded(kernel: &Kernel) -> Result<Self, Error> {
-        let recompressed = |code: Vec<u8>| Blob::compress(&code, Effort::Best);
-        let portable = kernel.portable.blob.decompress().and_then(recompressed);
-        let portable = portable.map_err(Error::bundle(kernel.name.as_ref()))?;
+        Self::unassembled(kernel, &portable_code(kernel)?)
+    }
+
+    /// The same, for a caller that has the kernel's [`portable_code`] already.
+    pub fn unassembled(kernel: &Kernel, code: &[u8]) -> Result<Self, Error> {
+        let portable =
+            Blob::compress(code, Effort::Best).map_err(Error::bundle(kernel.name.as_ref()))?;
         Ok(Self { portable, ..Self::already(kernel) })
     }
 

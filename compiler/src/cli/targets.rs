@@ -1,7 +1,7 @@
 //! `freeze-kernels targets`.
 
 use super::Output;
-use crate::backend::{self, Listing};
+use crate::backend::{self, Listing, TargetFile};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<ExitCode> {
     let Listing { json, lines } = if args.attached {
-        let (file, warnings) = backend::describe_attached(args.device)?;
+        let TargetFile { contents: file, warnings } = backend::describe_attached(args.device)?;
         warnings.iter().for_each(|warning| output.warning(warning));
         file
     } else {

@@ -7,7 +7,7 @@ pub mod target_file;
 mod toolchain;
 mod toolkit;
 
-use super::interface::{Backend, Language, Listing, Loadable};
+use super::interface::{Backend, Language, Listing, Loadable, TargetFile};
 use super::toolchain::{ToolOptions, Toolchain};
 use crate::Error;
 use crate::context::Context;
@@ -42,6 +42,10 @@ impl Backend for Cuda {
             .into_iter()
             .map(|c| Device::Cuda(cuda::Device { arch: c.arch, card: c.card, compiler, driver }))
             .collect()
+    }
+
+    fn describe_attached(&self, ordinal: u16) -> Option<Result<TargetFile, Error>> {
+        target_file::of_attached(ordinal)
     }
 
     fn without_device(&self) -> &'static str {

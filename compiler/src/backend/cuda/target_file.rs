@@ -1,11 +1,12 @@
 //! Target files for NVIDIA's cards.
 
 use crate::Error;
-use crate::backend::interface::Listing;
-use crate::backend::target_file::{Described, Fields};
+use crate::backend::interface::TargetFile;
+use crate::backend::target_file::{Described, Fields, attached_at};
 use freeze_kernels_stand_in::cards::DEFAULT_MEMORY_MIB;
 use freeze_kernels_stand_in::cuda::cards::{CardSpec, Cards};
 use freeze_kernels_stand_in::cuda::catalog::CATALOG;
+use frozen_kernels_bundle::DriverVersion;
 use frozen_kernels_bundle::cuda::Card;
 use frozen_kernels_host::probe::cuda::{Attached, Driver};
 
@@ -40,21 +41,22 @@ pub fn cards_of(described: &Described) -> Result<Cards, Error> {
     Ok(Cards { name, cards: vec![card], is_architecture: false, driver: None })
 }
 
-/// The target file of an attached card, and warnings of what such a file cannot say of it.
-pub fn of_attached(ordinal: u16, without_device: &str) -> Result<(Listing, Vec<String>), Error> {
-    let driver = Driver::get().filter(|driver| driver.init());
-    let attached = driver.and_then(|driver| Some((driver, driver.cards()?, driver.version()?)));
-    let (driver, cards, version) = attached.ok_or(Error::Tool(without_device.into()))?;
-    let missing = format!("there is no card {ordinal}; {} are attached", cards.len());
-    let Attached { arch, card: Card { name, sm_count: sms, memory, l2_cache, .. }, shared_memory } =
-        cards.get(usize::from(ordinal)).ok_or(Error::Usage(missing))?.clone();
+/// The target file of an attached card. `None` if there is none at all.
+pub fn of_attached(ordinal: u16) -> Option<Result<TargetFile, Error>> {
+    let driver = Driver::get().filter(|driver| driver.init())?;
+    let cards = driver.cards().filter(|cards| !cards.is_empty())?;
+    let version = driver.version()?;
+    let card = attached_at(&cards, ordinal);
+    Some(card.map(|card| describe(driver, version, card.clone(), ordinal)))
+}
 
+fn describe(driver: &Driver, version: DriverVersion, card: Attached, ordinal: u16) -> TargetFile {
+    let Attached { arch, card: Card { name, sm_count: sms, memory, l2_cache, .. }, shared_memory } =
+        card;
     let memory_mib = memory.map_or(DEFAULT_MEMORY_MIB, |bytes| bytes >> 20);
     let l2_cache = l2_cache.filter(|&bytes| bytes > 0);
     let oldest_driver = CATALOG.architecture(arch).map_or(version, |known| known.oldest_driver);
     let card = CardSpec { name, arch, sms, memory_mib, l2_cache, shared_memory, oldest_driver };
-    let file = toml::to_string(&card).expect("a card has only plain fields");
-    let lines = file.lines().map(Into::into).collect();
 
     let unusual = driver.unusual_attributes(ordinal.into()).into_iter();
     let warnings = unusual.map(|(attribute, expected, found)| {
@@ -63,5 +65,5 @@ pub fn of_attached(ordinal: u16, without_device: &str) -> Result<(Listing, Vec<S
              this card with --target cuda"
         )
     });
-    Ok((Listing { json: serde_json::json!(card), lines }, warnings.collect()))
+    TargetFile::of(&card, warnings.collect())
 }

@@ -4,7 +4,7 @@ use super::assemblies::Assemblies;
 use super::toolkit::{self, INSTALL};
 use crate::Error;
 use crate::backend::maths::Installed;
-use crate::backend::toolchain::{Finished, MachineCode, ToolOptions, Toolchain};
+use crate::backend::toolchain::{Finished, MachineCode, ToolOptions, Toolchain, portable_code};
 use crate::context::Context;
 use crate::staging::Staging;
 use frozen_kernels_bundle::{Blob, Code, Effort, Kernel, Manifest, Platform};
@@ -110,13 +110,12 @@ impl Toolchain for Toolkit<'_> {
         let (Some(ptxas), None) = (&self.ptxas, &kernel.machine) else {
             return Finished::as_recorded(kernel);
         };
-        let in_kernel = || Error::bundle(kernel.name.as_ref());
-        let ptx = kernel.portable.blob.decompress().map_err(in_kernel())?;
+        let ptx = portable_code(kernel)?;
         if let Some(finished) = self.assemblies.as_ref().and_then(|kept| kept.get(manifest, &ptx)) {
             return Ok(finished);
         }
 
-        let unassembled = Finished::as_recorded(kernel)?;
+        let unassembled = Finished::unassembled(kernel, &ptx)?;
         let assembled = self.run_retrying_kills(ptxas, &ptx);
         // Ctrl-C reaches ptxas too.
         self.context.heed_stop()?;
@@ -136,7 +135,8 @@ impl Toolchain for Toolkit<'_> {
             }
             Err(cause) => return Err(broken(cause)),
         };
-        let blob = Blob::compress(&cubin.image, Effort::Best).map_err(in_kernel())?;
+        let blob = Blob::compress(&cubin.image, Effort::Best)
+            .map_err(Error::bundle(kernel.name.as_ref()))?;
         let finished = Finished {
             machine: Some(Code { blob, oldest_driver: Some(cubin.oldest_driver) }),
             resources: Some(cubin.resources),

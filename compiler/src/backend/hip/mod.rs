@@ -4,7 +4,8 @@ mod stand_in;
 pub mod target_file;
 mod toolchain;
 
-use super::interface::{Backend, Language, Listing, Loadable};
+use super::interface::{Backend, Language, Listing, Loadable, TargetFile};
+use super::target_file::attached_at;
 use super::toolchain::{ToolOptions, Toolchain};
 use crate::Error;
 use crate::context::Context;
@@ -33,6 +34,11 @@ impl Backend for Hip {
 
     fn attached(&self) -> Vec<Device> {
         Runtime::get().into_iter().flat_map(Runtime::cards).flatten().map(Device::Hip).collect()
+    }
+
+    fn describe_attached(&self, ordinal: u16) -> Option<Result<TargetFile, Error>> {
+        let cards = Vec::from_iter(Runtime::get()?.cards().into_iter().flatten());
+        (!cards.is_empty()).then(|| attached_at(&cards, ordinal).map(target_file::of_attached))
     }
 
     fn without_device(&self) -> &'static str {

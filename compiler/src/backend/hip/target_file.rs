@@ -1,12 +1,12 @@
 //! Target files for AMD's cards. Their `arch` may end in the card's modes.
 
 use crate::Error;
-use crate::backend::interface::Listing;
+use crate::backend::interface::TargetFile;
 use crate::backend::target_file::{Described, Fields};
 use freeze_kernels_stand_in::cards::DEFAULT_MEMORY_MIB;
 use freeze_kernels_stand_in::hip::cards::{CardSpec, Cards};
-use frozen_kernels_bundle::hip::Arch;
-use frozen_kernels_bundle::{Device, slug};
+use frozen_kernels_bundle::hip::{Arch, Device};
+use frozen_kernels_bundle::slug;
 use serde::Serialize;
 
 /// Whether the file is about one of AMD's cards.
@@ -40,8 +40,8 @@ fn architecture(text: &str) -> Result<(Arch, &'static str), String> {
     Ok((arch, modes.ok_or(format!("{arch} has no such modes. Write {arch}{}", arch.modes()[0]))?))
 }
 
-/// The target file of one of the attached `cards`.
-pub fn of_attached(cards: &[Device], ordinal: u16) -> Result<Listing, Error> {
+/// The target file of an attached card.
+pub fn of_attached(device: &Device) -> TargetFile {
     #[derive(Serialize)]
     struct File<'a> {
         name: &'a str,
@@ -49,15 +49,7 @@ pub fn of_attached(cards: &[Device], ordinal: u16) -> Result<Listing, Error> {
         sms: u32,
         memory_mib: Option<u64>,
     }
-    let Some(Device::Hip(device)) = cards.get(usize::from(ordinal)) else {
-        return Err(Error::Usage(format!(
-            "there is no card {ordinal}; {} are attached",
-            cards.len()
-        )));
-    };
     let (card, arch) = (&device.card, device.target_id());
     let memory_mib = card.memory.map(|bytes| bytes >> 20);
-    let file = File { name: &card.name, arch, sms: card.sm_count, memory_mib };
-    let text = toml::to_string(&file).expect("a card has only plain fields");
-    Ok(Listing { json: serde_json::json!(file), lines: text.lines().map(Into::into).collect() })
+    TargetFile::of(&File { name: &card.name, arch, sms: card.sm_count, memory_mib }, Vec::new())
 }

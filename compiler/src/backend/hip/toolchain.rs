@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::backend::interface::Listing;
 use crate::backend::maths::Installed;
-use crate::backend::toolchain::{Finished, ToolOptions, Toolchain};
+use crate::backend::toolchain::{Finished, ToolOptions, Toolchain, portable_code};
 use crate::context::Context;
 use crate::staging::Staging;
 use freeze_kernels_stand_in::code_object::CodeObject;
@@ -66,9 +66,8 @@ impl Toolchain for DeviceLibs<'_> {
 
     /// The code object is both of a kernel's images, and is stored once.
     fn finish(&self, _: &Manifest, kernel: &Kernel) -> Result<Finished, Error> {
-        let recorded = Finished::as_recorded(kernel)?;
-        let code =
-            kernel.portable.blob.decompress().map_err(Error::bundle(kernel.name.as_ref()))?;
+        let code = portable_code(kernel)?;
+        let recorded = Finished::unassembled(kernel, &code)?;
         let entry_point = CodeObject::read(&code).and_then(|mut object| object.kernels.pop());
         let resources = entry_point.map(|it| Resources {
             registers: it.vector_registers,
