@@ -2,16 +2,9 @@
 
 use std::io::Write;
 
-/// How the bytes from 128 on are numbered.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sign {
-    Signed,
-    Unsigned,
-}
-
-/// Writes `parts` as one array at the start of `out`. Each number takes two bytes, and is written by
-/// hand, since this is most of the link time.
-pub fn write(parts: &[&[u8]], sign: Sign, mut out: &mut [u8]) -> Option<()> {
+/// Writes `parts` at the start of `out`, as one array of `Byte`, which is `i8` or `u8`. Each number
+/// takes two bytes, and is written by hand, since this is most of the link time.
+pub fn write<Byte: TryFrom<u8>>(parts: &[&[u8]], mut out: &mut [u8]) -> Option<()> {
     const LONG_ARRAY: u8 = 0x9a;
     const POSITIVE: u8 = 0x18;
     const NEGATIVE: u8 = 0x38;
@@ -20,7 +13,7 @@ pub fn write(parts: &[&[u8]], sign: Sign, mut out: &mut [u8]) -> Option<()> {
     for part in parts {
         let (items, _) = out.split_off_mut(..2 * part.len())?.as_chunks_mut();
         for (item, &byte) in items.iter_mut().zip(*part) {
-            let is_negative = sign == Sign::Signed && byte >= 0x80;
+            let is_negative = Byte::try_from(byte).is_err();
             *item = if is_negative { [NEGATIVE, !byte] } else { [POSITIVE, byte] };
         }
     }

@@ -1,6 +1,6 @@
 //! `PtxCacheEntry`, of `compute/context.rs` in `cubecl-cuda`.
 
-use crate::cubecl::code_array::{self, Sign};
+use crate::cubecl::code_array;
 use serde::Deserialize;
 use std::ffi::c_char;
 use std::io::Write;
@@ -28,10 +28,8 @@ impl Entry {
 
     /// CubeCL hands `ptx` to `cuModuleLoadData` unread, so a cubin can take its place.
     pub fn write_code(code: &[u8], _source: &[u8], mut out: &mut [u8]) -> Option<()> {
-        // `c_char` is signed on x86-64, and unsigned on Arm.
-        let sign = if c_char::MIN == 0 { Sign::Unsigned } else { Sign::Signed };
         out.write_all(b"\x63ptx").ok()?;
-        code_array::write(&[code, &[0]], sign, out)
+        code_array::write::<c_char>(&[code, &[0]], out)
     }
 
     #[cfg(test)]

@@ -1,7 +1,7 @@
 //! How `cubecl-hip` files kernels: see `compute/context.rs` there, and on 0.12 `compute/artifact.rs`.
 
 use super::llvm::{self, Launch, start_entry};
-use crate::cubecl::code_array::{self, Sign};
+use crate::cubecl::code_array;
 use crate::cubecl::names::{cache_key, cbor, kernel_name};
 use crate::cubecl::throughputs::Hardware;
 use crate::version;
@@ -43,7 +43,7 @@ fn hardware(device: &Device) -> Hardware {
 fn write_entry(launch: &[u8], code: &[u8], mut out: &mut [u8]) -> Option<()> {
     start_entry(launch, 4, &mut out)?;
     out.write_all(b"\x66binary").ok()?;
-    code_array::write(&[code], Sign::Signed, out)
+    code_array::write::<i8>(&[code], out)
 }
 
 pub struct Hip;
