@@ -245,7 +245,7 @@ impl Files {
         pending.busy_since = is_busy.then(|| pending.busy_since.unwrap_or_else(Instant::now));
         let must_wait = pending.busy_since.is_some_and(|since| since.elapsed() < MAX_LOCK_WAIT);
         drop(pending);
-        (!must_wait).then(|| Ledger::in_file(file, || self.count_all())).transpose()
+        Ok((!must_wait).then(|| Ledger::in_file(file, || self.count_all())))
     }
 
     fn awaited_ledger(&self) -> io::Result<Ledger> {

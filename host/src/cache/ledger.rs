@@ -49,14 +49,15 @@ impl Ledger {
     }
 
     /// A total that has been lost is counted again.
-    pub fn in_file(file: File, count: impl FnOnce() -> (Usage, DriverShares)) -> io::Result<Self> {
+    pub fn in_file(file: File, count: impl FnOnce() -> (Usage, DriverShares)) -> Self {
         let stored = read(&file);
         let mut ledger = Self { usage: stored.unwrap_or_default(), file };
         if stored.is_none() {
             let (usage, shares) = count();
-            ledger.set_with_shares(usage, &shares)?;
+            // This fails on a full disk, where evicting must still work.
+            let _ = ledger.set_with_shares(usage, &shares);
         }
-        Ok(ledger)
+        ledger
     }
 
     /// `None` if the ledger does not say.
