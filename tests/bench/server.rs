@@ -51,35 +51,28 @@ fn is_answered(site: &Site, port: u16, tokens: usize, count: usize) -> bool {
 }
 
 /// The seconds of one JIT process that takes every length, with its driver's stage and without its probes.
+///
+/// It gets the bundle's winners, and none of its kernels. Left to its own races, it picks an attention
+/// kernel that panics at the next length. The races that it is spared would only make it slower.
 fn sweep(site: &Site, context: usize) -> f64 {
+    std::fs::create_dir(site.path("winners")).unwrap();
+    site.without_kernels("serve.kernels/l4.fkb", "winners/l4.fkb");
     let (mut command, port) = server(site, 2048);
     let kept = tempfile::tempdir_in(site.path("tmp")).unwrap();
     command.env(frozen_kernels_tests::KEEP_MODULES, kept.path()).env(JOURNAL, site.path("journal"));
+    command.env("FROZEN_KERNELS_PATH", "winners");
+    site.journal();
     let started = std::time::Instant::now();
-    let (host, _) = drive(site, (command, port), |port| {
+    let (host, report) = drive(site, (command, port), |port| {
         assert!((1..=context).all(|tokens| is_answered(site, port, tokens, 3)));
         started.elapsed().as_secs_f64()
     });
+    assert!(report.bundle == 0 && report.jit > 0, "{report:?}");
     host - site.journal().probing + driver_stage(site, kept.path())
 }
 
-pub fn measure() {
-    let (site, context) = (&site(), longest_prompt(2048));
-    let (sweep, jit_memory) = with_peak_memory(site, || sweep(site, context));
-    let line = format!("--json --assembly-cache off --vary tokens=1..{context}");
-    let (frozen, memory) = with_peak_memory(site, || site.tool(&line).ok());
-    let wall = frozen.usage.wall.as_secs_f64();
-    figure(&format!("A sweep of 1 to {context}"), sweep, "s");
-    figure("Freezing with `--tuning fixed`", wall, "s");
-    target("In sweeps", wall / sweep, "", AtMost(2.0));
-    target(
-        "Peak memory, against a sweep for each job",
-        memory / jit_memory / cores(),
-        "x",
-        AtMost(1.3),
-    );
-    figure("Kernels in the bundle", frozen.json()["bundles"][0]["kernels"].as_f64().unwrap(), "");
-
+/// Sends requests of drawn sizes all at once.
+fn ask_at_once(site: &Site, context: usize) {
     let (mut random, number) = (StdRng::seed_from_u64(1), REQUESTS.min(context));
     let (answered, report) = drive(site, server(site, context), |port| {
         std::thread::scope(|scope| {
@@ -93,6 +86,27 @@ pub fn measure() {
     });
     target("Requests answered", answered as f64, "", AtLeast(number as f64));
     target("Compiled or measured for them", report.paid as f64, "", AtMost(0.0));
+}
+
+pub fn measure() {
+    let (site, context) = (&site(), longest_prompt(2048));
+    let line = format!("--json --assembly-cache off --vary tokens=1..{context}");
+    let (frozen, memory) = with_peak_memory(site, || site.tool(&line).ok());
+    let (wall, bundle) = (frozen.usage.wall.as_secs_f64(), &frozen.json()["bundles"][0]);
+    figure(&format!("Freezing 1 to {context} with `--tuning fixed`"), wall, "s");
+    figure("Kernels in the bundle", bundle["kernels"].as_f64().unwrap(), "");
+    figure("Its size", site.read("serve.kernels/l4.fkb").len() as f64 / 1e6, "MB");
+    ask_at_once(site, context);
+
+    let (sweep, jit_memory) = with_peak_memory(site, || sweep(site, context));
+    figure("A sweep", sweep, "s");
+    target("The freeze in sweeps", wall / sweep, "", AtMost(2.0));
+    target(
+        "Peak memory, against a sweep for each job",
+        memory / jit_memory / cores(),
+        "x",
+        AtMost(1.3),
+    );
 }
 
 /// Each seed makes other candidates win, and some of Burn's cannot run at every length.
