@@ -177,6 +177,21 @@ fn the_cache_stays_within_its_limit_and_evicts_old_builds_first() {
 }
 
 #[test]
+fn a_prune_makes_room_on_a_full_disk_that_has_lost_its_ledger() {
+    let site = Site::with(&["fixture"]);
+    site.place(&built("freeze-kernels"), "tool");
+    cached(&site, "a10g", "./fixture many:3").run().ok();
+    fs::remove_file(site.path("cache/kernels-1/ledger")).unwrap();
+    let mounts = ["--bind", "/", "/", "--dev", "/dev", "--size", "65536", "--tmpfs", "/mnt"];
+    let fill = "cp -R cache /mnt && ! cat /dev/zero >/mnt/rest";
+    as_stranger(&site, &mounts, "sh -c")
+        .arg(format!("{fill} && ./tool cache prune --dir /mnt/cache --size 1"))
+        .run()
+        .ok()
+        .says("removed 3 entries");
+}
+
+#[test]
 fn only_our_own_files_are_ever_deleted() {
     let site = Site::with(&["fixture"]);
     cached(&site, "a10g", "./fixture many:3").run().ok();
